@@ -1,0 +1,3 @@
+from dpparty.cli.main import main
+
+main()

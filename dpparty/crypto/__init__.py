@@ -1,0 +1,1 @@
+"""Two-party building blocks over a channel. Nothing here knows about tables or gRPC."""

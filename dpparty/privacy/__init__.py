@@ -1,0 +1,1 @@
+"""Exact budgets, noise, and the distributed exponential mechanism with its ε bound."""
