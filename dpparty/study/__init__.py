@@ -1,0 +1,1 @@
+"""The public study that both owners agree on: its columns, hierarchies and cuts."""
