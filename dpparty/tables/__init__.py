@@ -1,0 +1,1 @@
+"""Reading and counting rows: the only code that opens a table."""
