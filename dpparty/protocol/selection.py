@@ -1,0 +1,97 @@
+"""The public outcome of the selection. Both owners hold the same one."""
+
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any, Literal
+
+from dpparty.errors import InputError
+from dpparty.study.cut import Cut, Split
+
+
+@dataclass(frozen=True)
+class Step:
+    """One charge for a draw, or for draws over disjoint rows that share it."""
+
+    kind: Literal["specialization", "split points"]
+    epsilon: Fraction
+    candidates: int
+    splits: tuple[Split, ...]
+    """The winners. Only a specialization's, which is single, changes the cut."""
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Every ε here is for one person: totals, steps and counts add up to the request's."""
+
+    cut: Cut
+    steps: tuple[Step, ...]
+    class_totals: tuple[int, ...]
+    """Both owners' noisy class totals, added: two noises each. They may be negative."""
+    totals_epsilon: Fraction
+    counts_epsilon: Fraction
+    rows_per_person: int
+    """Noise is drawn at ε divided by this."""
+
+    @property
+    def totals_row_epsilon(self) -> Fraction:
+        """Each owner's noise on a class total has scale 1 over this."""
+        return self.totals_epsilon / self.rows_per_person
+
+    @property
+    def counts_row_epsilon(self) -> Fraction:
+        """Each owner's noise on a cell's count has scale 1 over this."""
+        return self.counts_epsilon / self.rows_per_person
+
+    @property
+    def specializations(self) -> tuple[Split, ...]:
+        """The splits that lead from the root to the cut, in order."""
+        return tuple(step.splits[0] for step in self.steps if step.kind == "specialization")
+
+    def to_json(self) -> dict[str, Any]:
+        """Nodes are in hex and each ε is a fraction in text, so any JSON reader keeps them."""
+        return {
+            "cut": [[hex(node) for node in nodes] for nodes in self.cut.nodes],
+            "steps": [_step_to_json(step) for step in self.steps],
+            "class_totals": list(self.class_totals),
+            "totals_epsilon": str(self.totals_epsilon),
+            "counts_epsilon": str(self.counts_epsilon),
+            "rows_per_person": self.rows_per_person,
+        }
+
+    @classmethod
+    def from_json(cls, data: Any) -> "Selection":
+        try:
+            return cls(
+                Cut(tuple(map(_nodes_from_json, data["cut"]))),
+                tuple(map(_step_from_json, data["steps"])),
+                tuple(map(int, data["class_totals"])),
+                Fraction(data["totals_epsilon"]),
+                Fraction(data["counts_epsilon"]),
+                int(data["rows_per_person"]),
+            )
+        except (ArithmeticError, KeyError, TypeError, ValueError) as error:
+            raise InputError(f"The stored selection is damaged: {error!r}.") from None
+
+
+def _step_to_json(step: Step) -> dict[str, Any]:
+    return {
+        "kind": step.kind,
+        "epsilon": str(step.epsilon),
+        "candidates": step.candidates,
+        "splits": [
+            {"column": split.column, "children": [hex(child) for child in split.children]}
+            for split in step.splits
+        ],
+    }
+
+
+def _step_from_json(data: Any) -> Step:
+    splits = []
+    for split in data["splits"]:
+        children = _nodes_from_json(split["children"])
+        splits.append(Split(int(split["column"]), sum(children), children))
+    return Step(data["kind"], Fraction(data["epsilon"]), int(data["candidates"]), tuple(splits))
+
+
+def _nodes_from_json(nodes: Any) -> tuple[int, ...]:
+    return tuple(int(node, 16) for node in nodes)
