@@ -7,12 +7,14 @@ from typing import Any, Literal
 from dpparty.errors import InputError
 from dpparty.study.cut import Cut, Split
 
+StepKind = Literal["specialization", "split points"]
+
 
 @dataclass(frozen=True)
 class Step:
     """One charge for a draw, or for draws over disjoint rows that share it."""
 
-    kind: Literal["specialization", "split points"]
+    kind: StepKind
     epsilon: Fraction
     candidates: int
     splits: tuple[Split, ...]

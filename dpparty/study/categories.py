@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from dpparty.study.columns import CategoricalColumn
 from dpparty.study.hierarchy import Group
-from dpparty.study.limits import MAX_DEPTH, MAX_SPLIT_POINTS, MAX_VALUES
+from dpparty.study.limits import MAX_DEPTH, MAX_GROUPS, MAX_SPLIT_POINTS, MAX_VALUES
 from dpparty.study.schema import ColumnKeys, as_text
 
 
@@ -40,6 +40,8 @@ def categorical_column(
         codes.add_tree(root)
     if not codes.names:
         raise ValueError("list at least one value")
+    if len(codes.groups) > MAX_GROUPS:
+        raise ValueError(f"a hierarchy may have at most {MAX_GROUPS:,} groups")
     if keys.ordered and len(codes.names) > MAX_SPLIT_POINTS:
         raise ValueError(f"an ordered column may list at most {MAX_SPLIT_POINTS:,} values")
     patterns = [value for value in codes.of_value if inline and "*" in value]

@@ -12,6 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from dpparty.study.limits import MAX_GROUPS, MAX_SPLIT_POINTS, MAX_VALUES
+
 Node: TypeAlias = int
 """A set of one column's codes, as a bit mask."""
 
@@ -20,6 +22,7 @@ Children: TypeAlias = tuple[Node, ...]
 EPOCH = date(1970, 1, 1)
 ROOT_LABEL = "*"
 MISSING_LABEL = "(missing)"
+_LABEL_LENGTH = 500  # a label is repeated on many rows; labels.csv lists all of its values
 _ESCAPES = str.maketrans({"|": "\\|", "\\": "\\\\"})
 
 
@@ -107,12 +110,16 @@ class NumericColumn(_Column):
     low: float
     high: float
     """The public range, both ends included. A value outside it falls in the first or last bin."""
-    points: tuple[float, ...]
+    points: tuple[float, ...] = Field(max_length=MAX_SPLIT_POINTS)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if any(left >= right for left, right in pairwise(self.points)):
             raise ValueError("split points must rise")
+        first, last = (date.min - EPOCH).days, (date.max - EPOCH).days
+        ends = (self.low, self.high, *self.points)
+        if self.kind == "date" and not all(first <= day <= last for day in ends):
+            raise ValueError("a date is outside the calendar")
         return self
 
     @property
@@ -147,7 +154,7 @@ class CategoricalColumn(_Column):
     """Listed values. A raw value takes its `exact` code, else a prefix's, else `other_code`."""
 
     kind: Literal["category"] = "category"
-    names: tuple[str, ...]
+    names: tuple[str, ...] = Field(min_length=1, max_length=MAX_VALUES)
     """What each code is called in a label."""
     exact: tuple[tuple[str, int], ...]
     """(raw value, code). Several values may share a code."""
@@ -155,7 +162,7 @@ class CategoricalColumn(_Column):
     """(start of a raw value, code), from patterns such as `250*`. Longest first; the first wins."""
     other_code: int | None = None
     ordered: bool = False
-    groups: tuple[tuple[str, int, int], ...] = ()
+    groups: tuple[tuple[str, int, int], ...] = Field(default=(), max_length=MAX_GROUPS)
     """The hierarchy: (name, start, stop) over `range(start, stop)` of codes, parents first."""
 
     @model_validator(mode="after")
@@ -165,6 +172,8 @@ class CategoricalColumn(_Column):
             0 <= start < stop <= self.bins for _, start, stop in self.groups
         ):
             raise ValueError("a code is out of range")
+        if len(set(self.names)) < self.bins:
+            raise ValueError("two values have one name")
         return self
 
     @property
@@ -181,7 +190,7 @@ class CategoricalColumn(_Column):
         return nodes | {name: 1 << code for code, name in enumerate(self.names)}
 
     def parts(self, node: Node) -> Children:
-        """The largest groups and single values that make up the node, other than the node itself."""
+        """The largest groups and single values that make up the node, other than itself."""
         return _cover(node, [group for group in self._group_nodes if group != node])
 
     @cached_property
@@ -206,7 +215,13 @@ class CategoricalColumn(_Column):
     def _label(self, node: Node) -> str:
         names = self._node_names
         parts = _cover(node, [group for group in self._group_nodes if group in names])
-        return "{" + "|".join(names[part].translate(_ESCAPES) for part in parts) + "}"
+        shown = [names[parts[0]].translate(_ESCAPES)]
+        for part in parts[1:]:
+            if sum(map(len, shown)) + len(shown) > _LABEL_LENGTH:
+                shown.append(f"+{len(parts) - len(shown)} more")
+                break
+            shown.append(names[part].translate(_ESCAPES))
+        return "{" + "|".join(shown) + "}"
 
 
 Column: TypeAlias = Annotated[NumericColumn | CategoricalColumn, Field(discriminator="kind")]

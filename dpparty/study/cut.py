@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,12 +30,12 @@ class Cut:
     def root(cls, study: Study) -> "Cut":
         return cls(tuple((column.root,) for column in study.columns))
 
-    @property
+    @cached_property
     def shape(self) -> tuple[int, ...]:
         """NumPy allows 64 axes, so leave out the ones of length 1 before a reshape."""
         return tuple(len(nodes) for nodes in self.nodes)
 
-    @property
+    @cached_property
     def cells(self) -> int:
         return math.prod(self.shape)
 

@@ -3,6 +3,10 @@
 MAX_COLUMNS = 500
 MAX_VALUES = 20_000
 """Listed values in one column."""
+MAX_GROUPS = 50_000
+"""In one hierarchy."""
+MAX_CODES = 50_000
+"""Values and intervals in all columns together."""
 MAX_SPLIT_POINTS = 1_000
 """In one column."""
 MAX_CLASSES = 100

@@ -7,6 +7,8 @@ from datetime import date
 from fractions import Fraction
 from pathlib import Path
 
+from pydantic import ValidationError
+
 from dpparty.errors import InputError
 from dpparty.study import limits
 from dpparty.study.categories import categorical_column, inline_groups
@@ -14,11 +16,8 @@ from dpparty.study.columns import EPOCH, Column, NumericColumn
 from dpparty.study.files import suggest
 from dpparty.study.grid import default_points
 from dpparty.study.hierarchy import Group, read_hierarchy
-from dpparty.study.model import Person, Study
+from dpparty.study.model import Person, Study, check_size
 from dpparty.study.schema import ColumnKeys, PersonKeys, as_text, read_keys
-
-RESERVED_NAMES = ("noisy_count", "estimate")
-"""The columns that `release.csv` adds."""
 
 
 def load_study(path: str | Path) -> Study:
@@ -32,28 +31,27 @@ def load_study(path: str | Path) -> Study:
             raise ValueError("`missing = false` goes in a column's own section")
         missing = _spellings(keys.missing, ())
     with _place(path, "columns"):
-        names = _column_names(list(keys.columns))
+        names = [_column_name(written) for written in keys.columns]
     with _place(path, "target"):
         if keys.target not in names:
             hint = suggest(keys.target, names) or " Add one that lists the classes."
             raise ValueError(f"there is no section [columns.{keys.target}].{hint}")
     with _place(path, "person"):
         person = _person(keys.person, names, missing)
-    columns = {}
+    columns = []
     for name, column_keys in zip(names, keys.columns.values(), strict=True):
         with _place(path, f"columns.{name}"):
-            columns[name] = _column(name, column_keys, path.parent, missing, name == keys.target)
-    target = columns.pop(keys.target)
+            columns.append(_column(name, column_keys, path.parent, missing, name == keys.target))
+            check_size(columns)  # as they come, so that a huge study is refused quickly
+    target = columns.pop(names.index(keys.target))
     with _place(path, "columns"):
-        if not any(column.size > 1 for column in columns.values()):
-            raise ValueError("add a column besides the target, with at least two values")
-    return Study(
-        name=keys.name,
-        columns=tuple(columns.values()),
-        target=target,
-        person=person,
-        reviewed=keys.reviewed,
-    )
+        return Study(
+            name=keys.name,
+            columns=tuple(columns),
+            target=target,
+            person=person,
+            reviewed=keys.reviewed,
+        )
 
 
 @contextmanager
@@ -61,26 +59,16 @@ def _place(path: Path, key: str) -> Iterator[None]:
     try:
         yield
     except ValueError as error:
-        cause = str(error)
+        cause = error.errors()[0]["msg"] if isinstance(error, ValidationError) else str(error)
+        cause = cause.removeprefix("Value error, ")
         raise InputError(f"{path}: {key}: {cause}{'' if cause[-1] in '.?*' else '.'}") from None
 
 
-def _column_names(written: list[str]) -> list[str]:
-    if len(written) > limits.MAX_COLUMNS + 1:
-        raise ValueError(f"the limit is {limits.MAX_COLUMNS} columns besides the target")
-    names: dict[str, str] = {}
-    for name in map(as_text, written):
-        if not name or not name.isprintable():
-            raise ValueError(f"{name!r} cannot be a column's name")
-        if name.casefold() in RESERVED_NAMES:
-            raise ValueError(
-                f"a release has its own column {name!r}. Call yours something else, and map it "
-                "with `from` in a source file"
-            )
-        if name.casefold() in names:
-            raise ValueError(f"{names[name.casefold()]!r} and {name!r} are the same name")
-        names[name.casefold()] = name
-    return list(names.values())
+def _column_name(written: str) -> str:
+    name = as_text(written)
+    if not name or not name.isprintable():
+        raise ValueError(f"{written!r} cannot be a column's name")
+    return name
 
 
 def _person(keys: PersonKeys, names: list[str], missing: tuple[str, ...]) -> Person:
@@ -129,8 +117,6 @@ def _column(
                 "this column its own `missing` list without it"
             )
         missing = tuple(spelling for spelling in missing if spelling not in listed)
-    if is_target and not 2 <= column.bins <= limits.MAX_CLASSES:
-        raise ValueError(f"a target needs 2 to {limits.MAX_CLASSES} classes, not {column.bins}")
     has_missing = keys.missing is not False and not is_target
     return column.model_copy(update={"missing": missing, "has_missing": has_missing})
 

@@ -1,0 +1,91 @@
+"""The package's own loop on rows in the clear, for trying out defaults. It protects nothing.
+
+One party holds all the rows and the other none, so a share is the value itself. The noise, the
+budget, the candidates and the scores are the package's; only the secure steps are replaced.
+"""
+
+import numpy as np
+
+from dpparty.privacy.noise import add_noise
+from dpparty.protocol.budget import totals_epsilon
+from dpparty.protocol.topdown import noisy_counts, select
+from dpparty.study.columns import codes_of
+
+
+class PlainSelector:
+    """Does what `TwoPartySelector` does, and adds up what that would cost."""
+
+    leads = True
+
+    def __init__(self, rng):
+        self.rng = rng
+        self.comparisons = self.candidates = self.draws = 0
+
+    def maximum(self, shares, bound):
+        assert shares.max(initial=0) <= bound
+        self.comparisons += shares.size - shares[..., 0].size
+        return shares.max(axis=-1)
+
+    def draw(self, scores, bound, plan):
+        self.draws += 1
+        self.candidates += sum(map(len, scores))
+        signed = [each.astype(np.int64) for each in scores]
+        assert all(abs(each).max() <= bound for each in signed)
+        return [int(np.argmax(plan.rate * s + self.rng.gumbel(size=len(s)))) for s in signed]
+
+
+class EmptyPeer:
+    """The channel to an owner with no rows: it answers with noise alone."""
+
+    def __init__(self, epsilon):
+        self.epsilon = epsilon
+
+    def exchange(self, array):
+        return add_noise(np.zeros_like(array), self.epsilon)
+
+    def flush(self):
+        pass
+
+
+class ArraySnapshot:
+    """Counts `codes[row, column]` and `classes[row]`, each row `repeats` times."""
+
+    def __init__(self, study, codes, classes, repeats=1):
+        self.study, self.classes, self.repeats = study, np.asarray(classes, np.int64), repeats
+        self.codes = np.asarray(codes, np.int64).reshape(-1, len(study.columns)).T.copy()
+
+    def cell_of_rows(self, cut, without=None):
+        cells = np.zeros_like(self.classes)
+        for column, nodes in enumerate(cut.nodes):
+            if column != without and len(nodes) > 1:
+                cells = cells * len(nodes) + cut.positions(column)[self.codes[column]]
+        return cells
+
+    def count(self, cut):
+        return self._count(self.cell_of_rows(cut), cut.cells)
+
+    def count_splits(self, cut, splits):
+        by_code, whole = {}, self.cell_of_rows(cut)
+        for column in {split.column for split in splits}:
+            others, size = cut.cells // cut.shape[column], self.study.columns[column].size
+            cells = whole if cut.shape[column] == 1 else self.cell_of_rows(cut, column)
+            counts = self._count(self.codes[column] * others + cells, size * others)
+            by_code[column] = counts.reshape(size, others, -1)
+        return [
+            np.stack([by_code[s.column][codes_of(c)].sum(axis=0) for c in s.children], axis=1)
+            for s in splits
+        ]
+
+    def _count(self, cells, size):
+        classes = self.study.target.size
+        counts = np.bincount(cells * classes + self.classes, minlength=size * classes)
+        return counts.reshape(size, classes) * self.repeats
+
+
+def plain_release(study, request, snapshot, rng):
+    """The selection, both owners' noisy counts together, and the selector with its costs."""
+    selector = PlainSelector(rng)
+    peer = EmptyPeer(totals_epsilon(study, request))
+    selection = select(study, request, snapshot, peer, selector)
+    counts = add_noise(noisy_counts(selection, snapshot), selection.counts_row_epsilon)
+    return selection, counts, selector
