@@ -79,6 +79,12 @@ class Channel:
         """The peer's `send_array`, read-only."""
         return np.ndarray(shape, dtype, self.receive(math.prod(shape) * np.dtype(dtype).itemsize))
 
+    def send_integers(self, integers: list[int], bits: int) -> None:
+        self.send(b"".join(integer.to_bytes((bits + 7) // 8) for integer in integers))
+
+    def receive_integers(self, count: int, bits: int) -> list[int]:
+        return [int.from_bytes(self.receive((bits + 7) // 8)) for _ in range(count)]
+
     def exchange(self, array: NDArray[Scalar]) -> NDArray[Scalar]:
         """Swap small arrays (under eight frames) of one shape and type."""
         self.send_array(array)

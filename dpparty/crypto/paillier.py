@@ -1,0 +1,102 @@
+"""Paillier encryption (Paillier, 1999) on `phe`, with integers only and explicit randomizers."""
+
+from concurrent.futures import Future, ThreadPoolExecutor
+
+import gmpy2
+from phe import paillier
+
+from dpparty.crypto.randomness import random_below, random_integer
+from dpparty.errors import ProtocolError
+
+KEY_BITS = 3072
+PLAINTEXT_BITS = KEY_BITS - 1
+CIPHERTEXT_BITS = 2 * KEY_BITS
+_WINDOW_BITS = 7
+
+
+class PaillierKeys:
+    """A key pair that lives in one process's memory, and the key holder's fast encryption.
+
+    A randomizer is hˣ for one random n-th power h and a fresh x wider than h's order (Damgård,
+    Jurik and Nielsen, 2010), worked out modulo p² and q² from tables. That hides a plaintext from
+    whoever lacks the factors. It would hide nothing from the key holder: see `PeerKey`.
+    """
+
+    def __init__(self) -> None:
+        self._public, self._private = paillier.generate_paillier_keypair(n_length=KEY_BITS)
+        self.modulus: int = self._public.n
+        root = 1 + random_below(self.modulus - 1)
+        self._mod_p = _FixedBase(root, self.modulus, self._private.p)
+        self._mod_q = _FixedBase(root, self.modulus, self._private.q)
+        self._p_square_inverse = gmpy2.invert(self._mod_p.square, self._mod_q.square)
+
+    def encrypt(self, plaintext: int) -> int:
+        bare = self._public.raw_encrypt(plaintext, r_value=1)
+        return int(bare * self._randomizer() % self._public.nsquare)
+
+    def decrypt(self, ciphertext: int) -> int:
+        return int(self._private.raw_decrypt(ciphertext))
+
+    def _randomizer(self) -> gmpy2.mpz:
+        exponent = random_integer(KEY_BITS + 128)
+        mod_p, mod_q = self._mod_p.power(exponent), self._mod_q.power(exponent)
+        lift = (mod_q - mod_p) * self._p_square_inverse % self._mod_q.square
+        return mod_p + lift * self._mod_p.square
+
+
+class PeerKey:
+    """The other owner's public key, for computing on its ciphertexts."""
+
+    def __init__(self, modulus: int) -> None:
+        if modulus.bit_length() != KEY_BITS or modulus % 2 == 0:
+            raise ProtocolError(f"The other owner's Paillier key is not of {KEY_BITS} bits.")
+        self._public = paillier.PaillierPublicKey(modulus)
+        self._square = gmpy2.mpz(self._public.nsquare)
+        self._next_randomizer = self._start_randomizer()
+
+    def combine(self, ciphertexts: list[int], factors: list[int], constant: int) -> int:
+        """A fresh encryption of `constant + Σ factor·plaintext`, which shows no factor."""
+        result = self._public.raw_encrypt(constant, r_value=1)
+        for ciphertext, factor in zip(ciphertexts, factors, strict=True):
+            result = result * gmpy2.powmod(ciphertext, factor, self._square) % self._square
+        return int(result * self._randomizer() % self._square)
+
+    def _randomizer(self) -> gmpy2.mpz:
+        (randomizer,) = self._next_randomizer.result()
+        self._next_randomizer = self._start_randomizer()
+        return randomizer
+
+    def _start_randomizer(self) -> Future[list[gmpy2.mpz]]:
+        """sⁿ for a fresh uniform s. Never from a fixed base, since the peer knows the factors.
+
+        It is made while this side waits for messages: gmpy2's list form releases the GIL.
+        """
+        root = 1 + random_below(self._public.n - 1)
+        worker = ThreadPoolExecutor(1, "paillier")
+        future = worker.submit(gmpy2.powmod_base_list, [root], self._public.n, self._square)
+        worker.shutdown(wait=False)
+        return future
+
+
+class _FixedBase:
+    """Powers of rootⁿ modulo prime², at one multiplication for each window of the exponent."""
+
+    def __init__(self, root: int, modulus: int, prime: int) -> None:
+        self.square = gmpy2.mpz(prime) ** 2
+        self._order = prime - 1  # of every n-th power
+        base = gmpy2.powmod(root, modulus, self.square)
+        self._windows = []
+        for _ in range(0, prime.bit_length(), _WINDOW_BITS):
+            powers = [gmpy2.mpz(1)]
+            for _ in range(1 << _WINDOW_BITS):
+                powers.append(powers[-1] * base % self.square)
+            base = powers.pop()
+            self._windows.append(powers)
+
+    def power(self, exponent: int) -> gmpy2.mpz:
+        exponent %= self._order
+        result = gmpy2.mpz(1)
+        for powers in self._windows:
+            result = result * powers[exponent & (len(powers) - 1)] % self.square
+            exponent >>= _WINDOW_BITS
+        return result
