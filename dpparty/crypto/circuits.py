@@ -25,7 +25,7 @@ def subtract(gates: Gates, first: Wires, second: Wires) -> Wires:
 
 def less(gates: Gates, first: Wires, second: Wires) -> Wires:
     """One wire: `first < second`, the carry out of NOT first + second."""
-    carry = np.zeros_like(first[0])
+    carry: Wires = np.zeros_like(first[0])
     for own, other in zip(gates.invert(first), second, strict=True):
         carry = _majority(gates, own, other, carry)
     return carry

@@ -94,7 +94,7 @@ class Garbler(Gates):
 
     def reveal(self, wires: Wires) -> Bits:
         self._channel.send_array(_colours(wires).astype(np.uint8))
-        return self._channel.receive_array(wires.shape[:-1], np.uint8) & 1
+        return self._channel.receive_array(wires.shape[:-1], np.uint8) & np.uint8(1)
 
     def _and(self, operands: Wires) -> Wires:
         colours = _colours(operands)
@@ -133,7 +133,7 @@ class Evaluator(Gates):
 
     def reveal(self, wires: Wires) -> Bits:
         garblers = self._channel.receive_array(wires.shape[:-1], np.uint8)
-        values = (garblers ^ _colours(wires).astype(np.uint8)) & 1
+        values = (garblers ^ _colours(wires).astype(np.uint8)) & np.uint8(1)
         self._channel.send_array(values)
         self._channel.flush()
         return values

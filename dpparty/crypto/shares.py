@@ -11,7 +11,7 @@ from functools import cache
 
 import numpy as np
 
-from dpparty.crypto.blocks import CHUNK, Bits, Blocks, Words, chunks, masks, to_bits
+from dpparty.crypto.blocks import CHUNK, Bits, Blocks, Words, chunks, from_bits, masks, to_bits
 from dpparty.crypto.channel import Channel
 from dpparty.crypto.randomness import random_bits
 from dpparty.crypto.transfer import TransferReceiver, TransferSender
@@ -20,7 +20,7 @@ Shares = Words
 
 _INDEX_BITS = 6  # a table of 64 one-bit entries is a word, and two such tables are a block
 _INDICES = np.arange(1 << _INDEX_BITS, dtype=np.uint64)
-_ENTRIES_WITH_BIT = (to_bits(_INDICES, _INDEX_BITS) << _INDICES).sum(axis=1, dtype=np.uint64)
+_ENTRIES_WITH_BIT = from_bits(to_bits(_INDICES, _INDEX_BITS).T)
 _DIGITS_AT_ONCE = 1 << 20
 
 
@@ -90,7 +90,7 @@ class Arithmetic:
         return makes[0]  # type: ignore[no-any-return]
 
     def _merge(self, makes: Bits, passes: Bits) -> tuple[Bits, Bits]:
-        """From whether each digit makes a carry and passes one on, the same for groups of digits."""
+        """From whether each digit makes a carry and passes one on, the same for their groups."""
         last = len(makes) <= 4
         size = len(makes) if last else 3
         padding = np.zeros((-len(makes) % size, makes.shape[1]), np.uint8)
@@ -132,7 +132,7 @@ class Arithmetic:
 
 def _table(first: np.ndarray, second: np.ndarray) -> Blocks:
     """Pack two truth tables, each indexed by the leader's and then the follower's index."""
-    return (np.stack((first, second), axis=1).astype(np.uint64) << _INDICES).sum(2, dtype=np.uint64)
+    return from_bits(np.stack((first.T, second.T), axis=-1))
 
 
 @cache

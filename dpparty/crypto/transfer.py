@@ -166,11 +166,12 @@ def connect(channel: Channel, leads: bool) -> tuple[TransferSender, TransferRece
     """Set up fresh transfers in both directions. The first direction seeds the second."""
     delta = random_bits(_ROWS)
     delta[0] = 1  # so that a wire's two labels differ in their lowest bit
+    choices = delta ^ np.uint8(1)
     if leads:
-        sender = TransferSender(channel, delta, base_transfer.receive_keys(channel, delta ^ 1))
+        sender = TransferSender(channel, delta, base_transfer.receive_keys(channel, choices))
         return sender, TransferReceiver(channel, sender.pads(_ROWS))
     receiver = TransferReceiver(channel, base_transfer.send_keys(channel, _ROWS))
-    return TransferSender(channel, delta, receiver.pads(delta ^ 1)), receiver
+    return TransferSender(channel, delta, receiver.pads(choices)), receiver
 
 
 def _stream(seed: bytes) -> CipherContext:

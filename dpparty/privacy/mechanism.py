@@ -28,7 +28,7 @@ _CANDIDATES_AT_ONCE = 1 << 13
 
 
 class Selector(Protocol):
-    """All that the top-down loop does with secrets. An owner's counts are its shares of the sums."""
+    """All that the top-down loop does with secrets. Own counts are shares of joint counts."""
 
     def maximum(self, shares: Shares, bound: int) -> Shares:
         """Shares of the largest value along the last axis, for values in [0, bound]."""

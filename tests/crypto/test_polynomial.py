@@ -79,7 +79,7 @@ def test_all_that_the_key_holder_decrypts_is_under_wide_fresh_masks(paillier_key
         packed >> (i * slot_bits) & (2**slot_bits - 1) for packed in decrypted for i in range(slots)
     ]
     assert len(seen) == 4 * slots
-    # A product has 80 bits. The 40 above them must be random in every slot: all different, and full.
+    # A product has 80 bits. The 40 above them must be random in every slot.
     above = [value >> (2 * width) for value in seen]
     assert len(set(above)) == len(above)
     assert max(above).bit_length() >= 40
