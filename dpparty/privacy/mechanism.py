@@ -30,6 +30,9 @@ _CANDIDATES_AT_ONCE = 1 << 13
 class Selector(Protocol):
     """All that the top-down loop does with secrets. Own counts are shares of joint counts."""
 
+    leads: bool
+    """True at one owner only: the one that adds a public constant to its share."""
+
     def maximum(self, shares: Shares, bound: int) -> Shares:
         """Shares of the largest value along the last axis, for values in [0, bound]."""
 
@@ -41,7 +44,7 @@ class TwoPartySelector:
     """One owner's half, for one release. Making it sets up fresh secrets with the other owner."""
 
     def __init__(self, channel: Channel, leads: bool, keys: PaillierKeys) -> None:
-        self._channel, self._leads = channel, leads
+        self._channel, self.leads = channel, leads
         self._polynomials = PolynomialEvaluator(channel, leads, keys)
         sender, receiver = transfer.connect(channel, leads)
         self._arithmetic = Arithmetic(channel, leads, sender, receiver)
@@ -72,7 +75,7 @@ class TwoPartySelector:
     def _weigh(self, scores: Shares, bound: int, plan: DrawPlan) -> tuple[Shares, Shares]:
         """Shares of each candidate's proposal weight, and of the remainder that T is taken at."""
         gates, exponent_bits = self._gates, plan.fraction_bits + RANGE_BITS
-        scaled = (scores + np.uint64(bound * self._leads)) * np.uint64(plan.multiplier)
+        scaled = (scores + np.uint64(bound * self.leads)) * np.uint64(plan.multiplier)
         width = max((2 * bound * plan.multiplier).bit_length(), exponent_bits + 1)
         parts = list(chunks(len(scores), max(_CANDIDATES_AT_ONCE // scores.shape[1], 1)))
 
@@ -115,7 +118,7 @@ class TwoPartySelector:
         """The bits of this owner's share of T(remainder), modulo 2^taylor_bits."""
         # The shares must add up without wrapping, or the carry would enter T. So the leader's
         # becomes minus a 63-bit mask, and the follower's the remainder (23 bits) plus that mask.
-        if self._leads:
+        if self.leads:
             masks = random_words(*remainders.shape) >> np.uint64(1)
             self._channel.send_array(remainders + masks)
             points = [-mask for mask in masks.ravel().tolist()]
