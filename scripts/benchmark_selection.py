@@ -7,7 +7,7 @@ Two processes talk over gRPC with mutual TLS on loopback. A candidate has two ch
 classes, and is drawn by the paper's score at ε = 0.04. One JSON line comes out, with the wall
 seconds of the slower owner, and both owners' CPU seconds and bytes, for each phase:
 
-    ahead     what a node does as it starts: its Paillier key and that key's tables
+    ahead     what an idle node does: its Paillier key, that key's tables, a few randomizers
     connect   the TLS handshake
     first     one job on the new connection, with the base transfers
     warm      the mean of jobs back to back. They start from nothing, so they pay for all they use
@@ -25,6 +25,7 @@ from fractions import Fraction
 from multiprocessing.connection import Connection
 
 import numpy as np
+from numpy.random import default_rng
 
 from dpparty.crypto.channel import Channel
 from dpparty.crypto.paillier import PaillierKeys
@@ -42,7 +43,7 @@ Phases = dict[str, dict[str, float]]
 
 def own_counts(leads: bool, batch: int, candidates: int) -> np.ndarray:
     """Scores that are close together, but for a last candidate with no rows."""
-    generator = np.random.default_rng(0 if leads else 1)
+    generator = default_rng(0 if leads else 1)
     counts = generator.integers(19_950, 20_001, (candidates, 2, 2), np.int32).astype(np.uint64)
     counts[-1] = 0
     return np.broadcast_to(counts, (batch, *counts.shape))
@@ -75,15 +76,19 @@ def measure(
 
 def owner(leads: bool, steps: Steps, repeat: int, other: Connection, results: Connection) -> None:
     phases: Phases = {}
+    unprepared_keys = PaillierKeys()
     with measure(phases, "ahead"):
-        keys = PaillierKeys()
+        prepared_keys = PaillierKeys()
+        other.send(prepared_keys.modulus)
+        peer_modulus = other.recv()
+        prepared_keys.prepare(peer_modulus if leads else None)
     root_key, root = identity.make_root("Leader" if leads else "Follower")
     tls_pem = identity.make_tls_pem(root_key, root)
     other.send(root)
     peer_root = other.recv()
 
     def run(channel: Channel) -> None:
-        for name, jobs in (("first", 1), ("warm", repeat)):
+        for name, jobs, keys in (("first", 1, prepared_keys), ("warm", repeat, unprepared_keys)):
             channel.exchange(np.zeros(1))  # start together
             with measure(phases, name, channel, jobs):
                 selector = TwoPartySelector(channel, leads, keys)

@@ -1,6 +1,7 @@
 """Paillier encryption (Paillier, 1999) on `phe`, with integers only and explicit randomizers."""
 
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable
+from functools import lru_cache
 
 import gmpy2
 from phe import paillier
@@ -12,6 +13,7 @@ KEY_BITS = 3072
 PLAINTEXT_BITS = KEY_BITS - 1
 CIPHERTEXT_BITS = 2 * KEY_BITS
 _WINDOW_BITS = 7
+_AHEAD_OWN, _AHEAD_PEER = 64, 3  # enough for a default release
 
 
 class PaillierKeys:
@@ -29,15 +31,24 @@ class PaillierKeys:
         self._mod_p = _FixedBase(root, self.modulus, self._private.p)
         self._mod_q = _FixedBase(root, self.modulus, self._private.q)
         self._p_square_inverse = gmpy2.invert(self._mod_p.square, self._mod_q.square)
+        self._randomizers = _Stock(self._new_randomizer)
+        self.peer_key = lru_cache(maxsize=4)(PeerKey)
+
+    def prepare(self, peer_modulus: int | None = None) -> None:
+        """For an idle node: make randomizers for this key, or for the peer's if it will lead."""
+        if peer_modulus is None:
+            self._randomizers.fill(_AHEAD_OWN)
+        else:
+            self.peer_key(peer_modulus).randomizers.fill(_AHEAD_PEER)
 
     def encrypt(self, plaintext: int) -> int:
         bare = self._public.raw_encrypt(plaintext, r_value=1)
-        return int(bare * self._randomizer() % self._public.nsquare)
+        return int(bare * self._randomizers.take() % self._public.nsquare)
 
     def decrypt(self, ciphertext: int) -> int:
         return int(self._private.raw_decrypt(ciphertext))
 
-    def _randomizer(self) -> gmpy2.mpz:
+    def _new_randomizer(self) -> gmpy2.mpz:
         exponent = random_integer(KEY_BITS + 128)
         mod_p, mod_q = self._mod_p.power(exponent), self._mod_q.power(exponent)
         lift = (mod_q - mod_p) * self._p_square_inverse % self._mod_q.square
@@ -52,30 +63,38 @@ class PeerKey:
             raise ProtocolError(f"The other owner's Paillier key is not of {KEY_BITS} bits.")
         self._public = paillier.PaillierPublicKey(modulus)
         self._square = gmpy2.mpz(self._public.nsquare)
-        self._next_randomizer = self._start_randomizer()
+        self.randomizers = _Stock(self._new_randomizer)
 
     def combine(self, ciphertexts: list[int], factors: list[int], constant: int) -> int:
         """A fresh encryption of `constant + Σ factor·plaintext`, which shows no factor."""
         result = self._public.raw_encrypt(constant, r_value=1)
         for ciphertext, factor in zip(ciphertexts, factors, strict=True):
             result = result * gmpy2.powmod(ciphertext, factor, self._square) % self._square
-        return int(result * self._randomizer() % self._square)
+        return int(result * self.randomizers.take() % self._square)
 
-    def _randomizer(self) -> gmpy2.mpz:
-        (randomizer,) = self._next_randomizer.result()
-        self._next_randomizer = self._start_randomizer()
-        return randomizer
-
-    def _start_randomizer(self) -> Future[list[gmpy2.mpz]]:
-        """sⁿ for a fresh uniform s. Never from a fixed base, since the peer knows the factors.
-
-        It is made while this side waits for messages: gmpy2's list form releases the GIL.
-        """
+    def _new_randomizer(self) -> gmpy2.mpz:
+        """sⁿ for a fresh uniform s. Never from a fixed base, since the peer knows the factors."""
         root = 1 + random_below(self._public.n - 1)
-        worker = ThreadPoolExecutor(1, "paillier")
-        future = worker.submit(gmpy2.powmod_base_list, [root], self._public.n, self._square)
-        worker.shutdown(wait=False)
-        return future
+        # The list form releases the GIL, so the node's other threads go on.
+        return gmpy2.powmod_base_list([root], self._public.n, self._square)[0]
+
+
+class _Stock:
+    """Randomizers made ahead. They stay in memory, and each is handed out once."""
+
+    def __init__(self, make: Callable[[], gmpy2.mpz]) -> None:
+        self._make = make
+        self._ready: list[gmpy2.mpz] = []
+
+    def fill(self, count: int) -> None:
+        while len(self._ready) < count:
+            self._ready.append(self._make())
+
+    def take(self) -> gmpy2.mpz:
+        try:
+            return self._ready.pop()
+        except IndexError:
+            return self._make()
 
 
 class _FixedBase:

@@ -22,7 +22,6 @@ from dpparty.crypto.paillier import (
     KEY_BITS,
     PLAINTEXT_BITS,
     PaillierKeys,
-    PeerKey,
 )
 from dpparty.crypto.randomness import STATISTICAL_BITS, random_integer
 
@@ -44,7 +43,7 @@ class PolynomialEvaluator:
         self._channel, self._leads, self._keys = channel, leads, keys
         self._stock: defaultdict[int, list[_Product]] = defaultdict(list)
         if leads:
-            self._peer_key = PeerKey(*channel.receive_integers(1, KEY_BITS))
+            self._peer_key = keys.peer_key(*channel.receive_integers(1, KEY_BITS))
         else:
             channel.send_integers([keys.modulus], KEY_BITS)
 
@@ -95,6 +94,8 @@ class PolynomialEvaluator:
 
     def _lead_products(self, sizes: list[int], width: int) -> list[_Product]:
         slot_bits = _slot_bits(width)
+        self._channel.flush()
+        self._peer_key.randomizers.fill(len(sizes))  # while the follower encrypts
         products, replies = [], []
         for size in sizes:
             factors = [random_integer(width) for _ in range(size)]
