@@ -1,0 +1,68 @@
+"""`dpparty check`: the steward's private view of a table."""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from dpparty.cli.output import JsonOption, print_json
+
+if TYPE_CHECKING:
+    from dpparty.tables.check import CheckReport
+
+commands = typer.Typer()
+
+_VALUES_SHOWN = 60
+_REASONS = {
+    "no_target": "with no target",
+    "no_person_id": "with no person ID",
+    "over_max_rows": "past max_rows",
+    "problems": "with problems",
+}
+
+
+@commands.command()
+def check(
+    study: Annotated[Path, typer.Argument(help="The study file.")],
+    table: Annotated[Path, typer.Argument(help="A data file, or a source file (.toml).")],
+    as_json: JsonOption = False,
+) -> None:
+    """Check a table against a study. The counts are exact, so keep them private.
+
+    Example: dpparty check study.toml visits.csv
+    """
+    from dpparty.study.load import load_study
+    from dpparty.tables.check import check_table
+
+    report = check_table(load_study(study), table)
+    if as_json:
+        print_json(report.to_json())
+    elif report.counts:
+        print(_summary(report) if report.problems else f"{_counts(report)}\n{_summary(report)}")
+    for warning in report.warnings:
+        print(f"warning: {warning}", file=sys.stderr)
+    report.raise_problems()
+
+
+def _summary(report: CheckReport) -> str:
+    people = f" (people: {report.people:,})" if report.people != report.rows else ""
+    reasons = [f"{n:,} {_REASONS[reason]}" for reason, n in report.left_out.items() if n]
+    return f"Rows kept: {report.rows:,}{people}. Left out: {', '.join(reasons) or 'none'}."
+
+
+def _counts(report: CheckReport) -> str:
+    lines, width = [], len(f"{report.rows:,}") + 2
+    for column, counts in report.counts.items():
+        shown = list(counts.items())
+        if len(shown) > _VALUES_SHOWN:
+            shown.sort(key=lambda item: -item[1])
+            shown, rest = shown[: _VALUES_SHOWN - 1], shown[_VALUES_SHOWN - 1 :]
+            shown.append((f"({len(rest):,} more values; see --json)", sum(n for _, n in rest)))
+        lines.append(column)
+        for value, n in shown:
+            lines.append(f"{n:>{width},}  {value if value.isprintable() else repr(value)}")
+        lines.append("")
+    return "\n".join(lines)

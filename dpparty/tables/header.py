@@ -1,0 +1,85 @@
+"""Finding the header, and the study's columns in it. The names decide, never the data rows."""
+
+import re
+import statistics
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TypeVar
+
+from dpparty.study.files import suggest
+from dpparty.tables.formats import PADDING
+from dpparty.tables.problems import Problems, quoted
+from dpparty.tables.source import Source
+
+SEARCHED_LINES = 100
+
+Reading = TypeVar("Reading")
+
+
+def find_header(
+    readings: Mapping[Reading, Sequence[Sequence[str]]], names: Sequence[str]
+) -> tuple[Reading, int]:
+    """The reading (a separator or a sheet) and the row in it that hold the most of `names`.
+
+    With none of them in sight, take the first row as wide as most. Only the tools that have no
+    study go on from there; with a study, that row just words the error.
+    """
+    found = {
+        (reading, at): names_in(row, names)
+        for reading, rows in readings.items()
+        for at, row in enumerate(rows)
+    }
+    if any(found.values()):
+        return max(found, key=lambda key: (found[key], -key[1]))
+    candidates = []
+    for reading, rows in readings.items():
+        filled = {at: sum(bool(cell.strip()) for cell in row) for at, row in enumerate(rows)}
+        if used := [at for at in filled if filled[at]]:
+            width = statistics.median_high(len(rows[at]) for at in used)
+            most = statistics.median_high(filled[at] for at in used)
+            wide = (
+                at for at in used if len(rows[at]) >= width - 1 and filled[at] >= most - (most > 3)
+            )
+            at = next(wide, used[0])
+            candidates.append(((most == 1, at, -most), (reading, at)))
+    return min(candidates, key=lambda c: c[0])[1] if candidates else (next(iter(readings)), 0)
+
+
+def names_in(row: Iterable[str], names: Iterable[str]) -> int:
+    return len(set(map(_loose, names)).intersection(map(_loose, row)))
+
+
+def locate(
+    header: Sequence[str], source: Source, names: Iterable[str], problems: Problems
+) -> dict[str, int]:
+    """Where each of the study's names is in the header. Absent ones become problems."""
+    stripped = [cell.strip(PADDING) for cell in header]
+    loose = [_loose(cell) for cell in header]
+    places, absent = {}, []
+    for name in names:
+        sought = source.name_in_table(name)
+        cells, key = (stripped, sought) if sought in stripped else (loose, _loose(sought))
+        if cells.count(key) > 1:
+            problems.add(f"the header has {sought!r} twice. Rename or remove one.")
+        elif key in cells:
+            places[name] = cells.index(key)
+        else:
+            absent.append(sought)
+    if len(absent) > 1 and not places:
+        shown = ", ".join(map(quoted, stripped[:4])) or "nothing"
+        problems.add(
+            f"no header names the columns {absent[0]!r}, {absent[1]!r} and so on; the table starts "
+            f"with {shown}. A source file can give header = [...] if it has none, `delimiter`, "
+            "`skip`, or `from` for columns that have other names."
+        )
+        return places
+    unused = [cell for at, cell in enumerate(stripped) if at not in places.values()]
+    for sought in absent:
+        problems.add(
+            f"there is no column {sought!r}.{suggest(sought, unused)} "
+            'If it has another name, give that in a source file as from = "NAME".'
+        )
+    return places
+
+
+def _loose(name: str) -> str:
+    return re.sub(r"[\s_-]+", " ", name.strip(PADDING).casefold())

@@ -1,0 +1,79 @@
+"""The rows of a database as codes, inside the database."""
+
+from collections.abc import Sequence
+
+import ibis
+
+from dpparty.study.columns import NumericColumn
+from dpparty.tables.databases import Database
+from dpparty.tables.dictionary import BAD, WHOLE
+from dpparty.tables.engines import Expression
+from dpparty.tables.fields import PERSON, Field
+from dpparty.tables.header import locate
+from dpparty.tables.problems import VALUES_SHOWN, Problems
+
+
+class LiveTable:
+    """A database table with the study's columns found in it. Making one reads no row."""
+
+    def __init__(self, database: Database, fields: Sequence[Field], problems: Problems) -> None:
+        self._database = database
+        columns = database.describe()
+        self.header = [name for name, _ in columns]
+        places = locate(self.header, fields[0].source, [field.name for field in fields], problems)
+        self.columns = [
+            (field, *columns[places[field.name]]) for field in fields if field.name in places
+        ]
+        self._dictionaries: list[tuple[Field, Expression]] = []
+
+    def encode(self) -> Expression:
+        """The query for the codes of every row, at one moment until the database thaws."""
+        database = self._database
+        table = database.table([name for _, name, _ in self.columns])
+        raw = {
+            field.key: table[name].cast("string").substr(0, WHOLE).fill_null("")
+            for field, name, _ in self.columns
+        }
+        rows = joined = database.freeze(table.select(**raw))
+        codes = {}
+        for field, _, typed_number in self.columns:
+            database.store("values", rows.group_by(raw=field.key).aggregate(n=rows.count()))
+            read = database.store(f"read_{field.key}", field.dictionary(database, typed_number))
+            self._dictionaries.append((field, read))
+            code = (
+                (read.code >= 0).ifelse(read.folded, ibis.null())
+                if field.key == PERSON
+                else read.code
+            )
+            read = read.select(**{f"{field.key}_raw": read.raw, f"{field.key}_code": code})
+            joined = joined.left_join(read, [(rows[field.key], f"{field.key}_raw")])
+            codes[field.key] = read[f"{field.key}_code"]
+        return joined.select(
+            **{key: code if key == PERSON else code.fill_null(BAD) for key, code in codes.items()}
+        )
+
+    def report(self, problems: Problems) -> None:
+        """After `encode`, for the steward alone: the commonest bad values, and numbers out of range."""
+        for field, read in self._dictionaries:
+            bad = read.filter(read.code < field.lowest_good_code)
+            outside = ibis.literal(False)
+            if isinstance(field.column, NumericColumn):
+                outside = ~read.number.between(*field.range)
+            totals = read.aggregate(
+                bad=read.n.sum(where=read.code < field.lowest_good_code),
+                outside=read.n.sum(where=outside),
+            )
+            total, beyond = (
+                int(n or 0) for n in self._database.fetch(totals).to_pylist()[0].values()
+            )
+            field.outside = beyond
+            if not total:
+                continue
+            commonest = bad.order_by(bad.n.desc(), "raw").limit(VALUES_SHOWN)
+            for row in self._database.fetch(commonest).to_pylist():
+                problems.add(
+                    field.explain(row["raw"], row["code"]), field.name, row["raw"], row["n"]
+                )
+                total -= row["n"]
+            if total:
+                problems.add_more(field.name, total)
