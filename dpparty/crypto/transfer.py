@@ -42,6 +42,7 @@ _STREAMS = 1 << _DIGIT_BITS
 _BATCH = 1 << 16
 _BATCH_WORDS = _BATCH // 64
 _ZEROS = bytes(_BATCH // 8)
+_FROM_ZERO = modes.CTR(bytes(16))  # each seed keys one stream only
 _STREAM_BITS = to_bits(np.arange(_STREAMS), _DIGIT_BITS)
 
 
@@ -175,7 +176,7 @@ def connect(channel: Channel, leads: bool) -> tuple[TransferSender, TransferRece
 
 
 def _stream(seed: bytes) -> CipherContext:
-    return Cipher(algorithms.AES128(seed), modes.CTR(bytes(16))).encryptor()
+    return Cipher(algorithms.AES128(seed), _FROM_ZERO).encryptor()
 
 
 def _seed_pads(keys: Blocks) -> Blocks:
