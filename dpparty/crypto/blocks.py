@@ -1,5 +1,6 @@
 """Arrays of 128-bit blocks, and the hash that oblivious transfer and garbling put them through."""
 
+import hashlib
 import sys
 from collections.abc import Iterator
 from typing import Any
@@ -66,25 +67,34 @@ class Offset:
 
 
 class TweakedHash:
-    """H(x, i) = π(π(x) ⊕ i) ⊕ π(x), where π is AES under a public key that is new in each release.
+    """H(x, i) = π(π(x) ⊕ i) ⊕ π(x), where π is AES under a public key, new in each release.
 
     This is TMMO, tweakable circular correlation robust when π is a random permutation (Guo, Katz,
-    Wang and Yu, 2020, section 7.4). The tweak is a counter that callers cannot set, so none comes
-    twice; both owners make the same calls in the same order, so their counters agree.
+    Wang and Yu, 2020, section 7.4). The tweak is a counter that callers cannot set, so none serves
+    two calls; both owners make the same calls in the same order, so their counters agree.
+
+    One guess at Δ can be tested against every hash made under one key, so the key changes often.
     """
 
-    def __init__(self, key: bytes) -> None:
-        self._aes = Cipher(algorithms.AES128(key), modes.ECB()).encryptor()
-        self._next_tweak = 0
+    def __init__(self, seed: bytes) -> None:
+        self._seed = seed
+        self._next_tweak = self._key_expires = 0
 
     def __call__(self, blocks: Blocks) -> Blocks:
         return self.alternatives(blocks[np.newaxis])[0]  # type: ignore[no-any-return]
 
     def alternatives(self, blocks: Blocks) -> Blocks:
         """Hash, under one tweak, the blocks along the first axis: the peer holds one of them."""
+        if self._next_tweak >= self._key_expires:
+            self._change_key()
         permuted = self._permute(blocks.reshape(len(blocks), -1))
         hashed = self._permute(permuted ^ self._tweaks(permuted.shape[1])) ^ permuted
         return hashed.reshape(blocks.shape)
+
+    def _change_key(self) -> None:
+        key = hashlib.sha256(b"dpparty/v1/hash-key" + self._seed + self._next_tweak.to_bytes(8))
+        self._aes = Cipher(algorithms.AES128(key.digest()[:KEY_BYTES]), modes.ECB()).encryptor()
+        self._key_expires = self._next_tweak + 2 * CHUNK  # a tweak is two words
 
     def _tweaks(self, words: int) -> Words:
         self._next_tweak += words

@@ -75,7 +75,11 @@ class Gates(ABC):
 
     @abstractmethod
     def _look_up(self, index: Wires, table: Words) -> Words:
-        """One classic garbled gate, whose rows hold shares and are ordered by colour."""
+        """One garbled table, whose rows hold shares and are ordered by colour.
+
+        A row's pad is the hash of the XOR of its hashed labels. Every row but the evaluator's
+        takes in a hashed label that it lacks, and no two rows take in the same set of them.
+        """
 
 
 class Garbler(Gates):

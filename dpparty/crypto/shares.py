@@ -120,7 +120,8 @@ class Arithmetic:
                 pads = self._sender.pads(index_bits * len(own)).reshape(2, index_bits, -1, 2)
                 chosen = (pads[0] & ~entries) | (pads[1] & entries)
                 hidden[chunk] = own ^ np.bitwise_xor.reduce(chosen)
-            self._channel.send_array(hidden)
+            # The follower's pads would open the entries past the index's range: none may leave.
+            self._channel.send_array(hidden & np.uint64((1 << (1 << index_bits)) - 1))
         else:
             for chunk in lanes:
                 pads = self._receiver.pads(to_bits(flat[chunk], index_bits))

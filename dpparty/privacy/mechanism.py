@@ -55,7 +55,10 @@ class TwoPartySelector:
         return self._arithmetic.maximum(shares, bound)
 
     def draw(self, scores: Sequence[Shares], bound: int, plan: DrawPlan) -> list[int]:
-        """Eight round trips, however many draws. Arrays run [trial,] candidate, draw."""
+        """Eight round trips for the batch, and more to restock Paillier or past 8,192 candidates.
+
+        Arrays run [trial,] candidate, draw.
+        """
         sizes = np.array([len(draw) for draw in scores])
         if not (1 <= sizes.min() <= sizes.max() <= plan.candidates and 0 <= bound <= MAX_SCORE):
             raise ValueError("The scores do not fit the draw's plan")

@@ -19,7 +19,7 @@ def add_noise(counts: NDArray[np.int64], epsilon: Fraction) -> NDArray[np.int64]
     """Add to every count, zero or not, its own noise k, with P(k) ∝ exp(-|k|/scale).
 
     This is ε-private when one row changes the counts by at most 1 in all. The sampler (Canonne,
-    Kamath and Steinke, 2020) uses no floating point, and takes its randomness from the system.
+    Kamath and Steinke, 2020) uses no floating point, and a generator that the system seeds.
     """
     # Imported here because an analyst needs only the error bars.
     from opendp.domains import atom_domain, vector_domain
@@ -42,6 +42,7 @@ def error_bar(scale: float, noises: int, confidence: float = 0.95) -> int:
     """The least h for which a sum of `noises` noises is within ±h with that confidence.
 
     The sum's law comes from its characteristic function, over a window of 40 standard deviations.
+    Past a deviation of 2,000 the answer is right to about a thousandth.
     """
     deviation = math.sqrt(noises * variance(scale))
     # Past this the law keeps its shape and only stretches, so work on a smaller copy.

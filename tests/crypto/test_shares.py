@@ -4,6 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dpparty.crypto import shares
+from dpparty.crypto.blocks import to_bits
 from tests.crypto.halves import on_shares, split
 
 
@@ -62,3 +63,21 @@ def test_one_share_of_a_result_says_nothing():
     for signs, products in on_shares(half):
         assert 0.44 < signs.mean() < 0.56
         assert len(np.unique(products)) == 4000
+
+
+@pytest.mark.parametrize("index_bits", range(1, 7))
+def test_the_followers_pads_open_its_own_entry_and_no_other(index_bits):
+    lanes, seen = 2000, {}
+
+    def half(own, leads):
+        if not leads:
+            pads, receive = own._receiver.pads, own._channel.receive_array
+            own._receiver.pads = lambda bits: seen.setdefault("pads", pads(bits))
+            own._channel.receive_array = lambda *form: seen.setdefault("table", receive(*form))
+        return own._look_up(np.zeros((64, 2), np.uint64), np.zeros(lanes, np.uint8), index_bits)
+
+    leaders_shares, _ = on_shares(half)
+    opened = seen["table"] ^ np.bitwise_xor.reduce(seen["pads"])
+    agreement = (to_bits(opened.T, 64) == leaders_shares).mean(axis=(1, 2))
+    assert agreement[0] == 1
+    assert abs(agreement[1:] - 0.5).max() < 0.06

@@ -1,25 +1,30 @@
+import hashlib
+
 import numpy as np
 import pytest
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from scipy import stats
 
 from dpparty.crypto import base_transfer, transfer
-from dpparty.crypto.blocks import TweakedHash
+from dpparty.crypto.blocks import CHUNK, TweakedHash
 from dpparty.crypto.channel import Channel
 from dpparty.errors import ProtocolError
 from tests.parties import run_both, transports
 
 
-def test_the_hash_is_tmmo_on_the_fips_197_example():
-    key = bytes(range(16))
-    block = bytes.fromhex("00112233445566778899aabbccddeeff")
-    permuted = int.from_bytes(bytes.fromhex("69c4e0d86a7b0430d8cdb78070b4c55a"), "little")
-    hash_ = TweakedHash(key)
-    for tweak in (0 + (1 << 64), 2 + (3 << 64)):
-        aes = Cipher(algorithms.AES(key), modes.ECB()).encryptor()
-        outer = int.from_bytes(aes.update((permuted ^ tweak).to_bytes(16, "little")), "little")
-        hashed = hash_(np.frombuffer(block, np.uint64).reshape(1, 2))
-        assert int.from_bytes(hashed.tobytes(), "little") == outer ^ permuted
+def test_the_hash_is_tmmo_under_a_key_that_changes():
+    def tmmo(block, counter):
+        label = b"dpparty/v1/hash-key" + bytes(16) + counter.to_bytes(8)
+        aes = Cipher(algorithms.AES(hashlib.sha256(label).digest()[:16]), modes.ECB()).encryptor()
+
+        def permute(number):
+            return int.from_bytes(aes.update(number.to_bytes(16, "little")), "little")
+
+        return permute(permute(block) ^ (counter + ((counter + 1) << 64))) ^ permute(block)
+
+    hash_, blocks = TweakedHash(bytes(16)), np.tile(np.array([5, 7], np.uint64), (CHUNK, 1))
+    for counter in (0, 2 * CHUNK):
+        assert int.from_bytes(hash_(blocks)[0].tobytes(), "little") == tmmo(5 + (7 << 64), counter)
 
 
 def test_no_tweak_is_used_twice():
