@@ -4,6 +4,9 @@ One party holds all the rows and the other none, so a share is the value itself.
 budget, the candidates and the scores are the package's; only the secure steps are replaced.
 """
 
+from functools import lru_cache
+from itertools import groupby
+
 import numpy as np
 
 from dpparty.privacy.noise import add_noise
@@ -70,16 +73,26 @@ class ArraySnapshot:
             others, size = cut.cells // cut.shape[column], self.study.columns[column].size
             cells = whole if cut.shape[column] == 1 else self.cell_of_rows(cut, column)
             counts = self._count(self.codes[column] * others + cells, size * others)
-            by_code[column] = counts.reshape(size, others, -1)
-        return [
-            np.stack([by_code[s.column][codes_of(c)].sum(axis=0) for c in s.children], axis=1)
-            for s in splits
-        ]
+            by_code[column] = counts.reshape(size, -1)
+        arrays = []
+        for column, group in groupby(splits, key=lambda split: split.column):
+            children = [split.children for split in group]
+            size = self.study.columns[column].size
+            members = np.array([_members(child, size) for each in children for child in each])
+            sums = (members @ by_code[column]).astype(np.int64)
+            sums = sums.reshape(len(members), -1, self.study.target.size).swapaxes(0, 1)
+            arrays += np.split(sums, np.cumsum([len(each) for each in children])[:-1], axis=1)
+        return arrays
 
     def _count(self, cells, size):
         classes = self.study.target.size
         counts = np.bincount(cells * classes + self.classes, minlength=size * classes)
         return counts.reshape(size, classes) * self.repeats
+
+
+@lru_cache(maxsize=1 << 14)
+def _members(node, size):
+    return np.bincount(codes_of(node), minlength=size).astype(float)
 
 
 def plain_release(study, request, snapshot, rng):

@@ -1,46 +1,70 @@
 """The exponential mechanism with a record of what it has spent."""
 
-from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 
-from dpparty.privacy.mechanism import Selector, Shares
+import numpy as np
+
+from dpparty.privacy.mechanism import MAX_SCORE, Selector, Shares
 from dpparty.privacy.weights import plan_draw
-from dpparty.protocol.selection import Step, StepKind
+from dpparty.protocol.selection import Step
 from dpparty.study.cut import Split
+
+MAX_BOUND = MAX_SCORE // 2
+"""On a score. The other half of what a draw takes is for the handicaps."""
+
+
+@dataclass(frozen=True)
+class Scores:
+    shares: Shares = field(repr=False)
+    """This owner's share of each candidate's joint score."""
+    bound: int
+    """No joint score is further from 0, whatever the rows."""
+    sensitivity: int
+    """A new row raises each score by 0 to this, up to a term common to all of them."""
 
 
 class Draws:
     """Every draw of a release goes through here, so `steps` lists all that they spent."""
 
-    def __init__(self, selector: Selector, row_epsilon: Fraction, rows_per_person: int) -> None:
+    def __init__(self, selector: Selector, rows_per_person: int) -> None:
         self.selector = selector
-        self.row_epsilon = row_epsilon
         self._rows_per_person = rows_per_person
         self.steps: list[Step] = []
 
-    def draw(
-        self,
-        kind: StepKind,
-        candidates: Sequence[Sequence[Split]],
-        scores: Sequence[Shares],
-        sensitivity: int,
-        bound: int,
-    ) -> list[Split]:
-        """One winner from each list, all in one batch. Each list is over one node of one column,
-        or is the only one.
+    def specialization(
+        self, epsilon: Fraction, splits: list[Split], scores: Scores, handicaps: list[int]
+    ) -> Split:
+        public = np.array([min(handicap, MAX_BOUND) for handicap in handicaps], np.uint64)
+        shares = scores.shares - public if self.selector.leads else scores.shares
+        scores = replace(scores, shares=shares, bound=scores.bound + int(public.max()))
+        (winner,), spent = self._draw(epsilon, [splits], scores)
+        self.steps.append(Step("specialization", spent, len(splits), (winner,)))
+        return winner
 
-        Different nodes of a column hold different rows, so their draws share one charge.
+    def split_points(
+        self, epsilon: Fraction, nodes: list[list[Split]], scores: Scores
+    ) -> list[Split]:
+        """One of each node's splits, all in one batch. `scores` has them end to end.
+
+        Each column is charged once: its nodes hold different rows, so a row sways one draw alone.
         """
-        widest = max(map(len, candidates))
-        if widest == 1:
-            indices, spent = [0] * len(candidates), Fraction(0)
-        else:
-            plan = plan_draw(self.row_epsilon, sensitivity, widest)
-            indices = self.selector.draw(scores, bound, plan)
-            spent = plan.epsilon * self._rows_per_person
-        winners = [splits[index] for splits, index in zip(candidates, indices, strict=True)]
+        winners, spent = self._draw(epsilon, nodes, scores)
         for column in dict.fromkeys(winner.column for winner in winners):
-            sharing = [at for at, winner in enumerate(winners) if winner.column == column]
-            offered = sum(len(candidates[at]) for at in sharing)
-            self.steps.append(Step(kind, spent, offered, tuple(winners[at] for at in sharing)))
+            offered = sum(len(splits) for splits in nodes if splits[0].column == column)
+            own = tuple(winner for winner in winners if winner.column == column)
+            self.steps.append(Step("split points", spent, offered, own))
         return winners
+
+    def _draw(
+        self, epsilon: Fraction, lists: list[list[Split]], scores: Scores
+    ) -> tuple[list[Split], Fraction]:
+        """A winner from each list at `epsilon` a row, and the ε a person that one such draw costs."""
+        sizes = [len(splits) for splits in lists]
+        if max(sizes) == 1:
+            return [splits[0] for splits in lists], Fraction(0)
+        plan = plan_draw(epsilon, scores.sensitivity, max(sizes))
+        shares = np.split(scores.shares, np.cumsum(sizes)[:-1])
+        indices = self.selector.draw(shares, scores.bound, plan)
+        winners = [splits[index] for splits, index in zip(lists, indices, strict=True)]
+        return winners, plan.epsilon * self._rows_per_person

@@ -6,51 +6,73 @@ none rises by more than `a + max w_k`. docs/scores.md has the proof in full.
 """
 
 from collections.abc import Sequence
+from fractions import Fraction
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dpparty.privacy.mechanism import MAX_SCORE, Shares
-from dpparty.protocol.candidates import grid_candidates
-from dpparty.protocol.draws import Draws
+from dpparty.privacy.mechanism import Shares
+from dpparty.protocol.budget import Budget
+from dpparty.protocol.candidates import Candidates
+from dpparty.protocol.draws import MAX_BOUND, Draws, Scores
+from dpparty.protocol.prior import grid_handicaps
 from dpparty.study.columns import Node
 from dpparty.study.cut import Cut, Split
 from dpparty.study.model import Study
 from dpparty.tables.snapshot import Counts, Snapshot
 
-MAX_WEIGHT = 32
+MAX_WEIGHT = 128
+LIFT = Fraction(1)
 
 Slab = tuple[int, Node]
 """A column and a node: the cells that pair this node with each cell of the other columns."""
 
 
-def class_weights(noisy_totals: Sequence[int]) -> list[int]:
-    totals = [max(total, 1) for total in noisy_totals]
-    return [max(1, (2 * MAX_WEIGHT * min(totals) + total) // (2 * total)) for total in totals]
+def class_weights(noisy_totals: Sequence[int], noise_floor: int) -> list[int]:
+    """Whole weights up to `MAX_WEIGHT`, about inversely proportional to the totals.
+
+    The rarest class that stands out of the noise gets the largest. Scaling by one that may be
+    empty would shrink every other weight, and with them the signal.
+    """
+    clear = [total for total in noisy_totals if total >= noise_floor]
+    rarest = min(clear) if len(clear) > 1 else noise_floor
+    weights = (
+        MAX_WEIGHT * min(LIFT * rarest / max(total, 1), Fraction(1)) for total in noisy_totals
+    )
+    return [max(round(weight), 1) for weight in weights]
 
 
 class GridScore:
     def __init__(
-        self, study: Study, snapshot: Snapshot, draws: Draws, cap: int, weights: Sequence[int]
+        self,
+        study: Study,
+        snapshot: Snapshot,
+        draws: Draws,
+        budget: Budget,
+        cap: int,
+        weights: Sequence[int],
     ) -> None:
-        self._study, self._snapshot, self._draws, self._cap = study, snapshot, draws, cap
+        self._study, self._snapshot, self._draws = study, snapshot, draws
+        self._budget, self._cap = budget, cap
+        self._candidates = Candidates(study, len(budget.rounds))
         self._weights = np.array(weights, np.uint64)
-        self.sensitivity = 2 * max(weights)
+        self._sensitivity = 2 * max(weights)
         self._cut = Cut.root(study)
         self._worth: dict[Slab, Shares] = {}
 
-    def choose(self, cut: Cut) -> Split | None:
+    def choose(self, cut: Cut, turn: int) -> Split | None:
         """Draw the next specialization, or None where no candidate is left."""
-        candidates = grid_candidates(self._study, cut)
-        if not candidates:
+        splits, epsilon = self._candidates.offer(cut, turn), self._budget.rounds[turn]
+        if not splits:
             return None
-        gains, bound = self.gains(cut, candidates)
-        return self._draws.draw("specialization", [candidates], [gains], self.sensitivity, bound)[0]
+        rate, noise = epsilon / self._sensitivity, self._sensitivity / self._budget.counts
+        handicaps = grid_handicaps(self._study, cut, splits, rate, noise)
+        return self._draws.specialization(epsilon, splits, self.scores(cut, splits), handicaps)
 
-    def gains(self, cut: Cut, splits: list[Split]) -> tuple[Shares, int]:
-        """Shares of each split's children's worth less its parent's, and a bound on their size."""
+    def scores(self, cut: Cut, splits: list[Split]) -> Scores:
+        """Each split's gain: the partition's worth after it, less the worth now."""
         cells = max(cut.cells // cut.shape[s.column] * len(s.children) for s in splits)
-        while (bound := 2 * self._cap * self.sensitivity * cells) > MAX_SCORE:
+        while (bound := 2 * self._cap * self._sensitivity * cells) > MAX_BOUND:
             self._cap //= 2
             self._worth.clear()
         counts: dict[Slab, Counts] = {}
@@ -66,7 +88,8 @@ class GridScore:
             - worth[split.column, split.parent]
             for split in splits
         ]
-        return np.array([gain % 2**64 for gain in gains], np.uint64), bound
+        shares = np.array([gain % 2**64 for gain in gains], np.uint64)
+        return Scores(shares, bound, self._sensitivity)
 
     def _update(self, cut: Cut, counts: dict[Slab, Counts]) -> None:
         """Get the worth of every cell of these slabs. Cells that the last round had keep theirs."""

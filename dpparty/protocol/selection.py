@@ -1,5 +1,6 @@
 """The public outcome of the selection. Both owners hold the same one."""
 
+import re
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, Literal
@@ -34,6 +35,10 @@ class Selection:
     rows_per_person: int
     """Noise is drawn at ε divided by this."""
 
+    def __post_init__(self) -> None:
+        if min(self.totals_epsilon, self.counts_epsilon, self.rows_per_person) <= 0:
+            raise ValueError("noise needs an ε above 0")
+
     @property
     def totals_row_epsilon(self) -> Fraction:
         """Each owner's noise on a class total has scale 1 over this."""
@@ -67,8 +72,8 @@ class Selection:
                 Cut(tuple(map(_nodes_from_json, data["cut"]))),
                 tuple(map(_step_from_json, data["steps"])),
                 tuple(map(int, data["class_totals"])),
-                Fraction(data["totals_epsilon"]),
-                Fraction(data["counts_epsilon"]),
+                _epsilon_from_json(data["totals_epsilon"]),
+                _epsilon_from_json(data["counts_epsilon"]),
                 int(data["rows_per_person"]),
             )
         except (ArithmeticError, KeyError, TypeError, ValueError) as error:
@@ -92,7 +97,15 @@ def _step_from_json(data: Any) -> Step:
     for split in data["splits"]:
         children = _nodes_from_json(split["children"])
         splits.append(Split(int(split["column"]), sum(children), children))
-    return Step(data["kind"], Fraction(data["epsilon"]), int(data["candidates"]), tuple(splits))
+    return Step(
+        data["kind"], _epsilon_from_json(data["epsilon"]), int(data["candidates"]), tuple(splits)
+    )
+
+
+def _epsilon_from_json(text: Any) -> Fraction:
+    if not re.fullmatch(r"\d{1,200}(/\d{1,200})?", text):  # Fraction("1e999999999") would hang
+        raise ValueError("an ε is not a plain fraction")
+    return Fraction(text)
 
 
 def _nodes_from_json(nodes: Any) -> tuple[int, ...]:

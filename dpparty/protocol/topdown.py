@@ -39,21 +39,25 @@ def select(
     for_totals = totals_epsilon(study, request)
     totals = _noisy_totals(snapshot.count(cut)[0], for_totals, channel)
     budget = divide(study, request, sum(totals))
-    draws = Draws(selector, budget.draw, study.person.rows)
-    cap = _count_cap(totals, for_totals)
+    draws = Draws(selector, study.person.rows)
+    noise = math.ceil(1 / for_totals)
+    # No count passes its class's total, and two noises pass 16 scales once in a million times.
+    # Counts are saturated at this public bound; one that is too low costs accuracy, never privacy.
+    cap = max(*totals, 0) + 16 * noise
     score = (
-        PaperScore(study, snapshot, draws, cap)
+        PaperScore(study, snapshot, draws, budget, cap)
         if request.score == "paper"
-        else GridScore(study, snapshot, draws, cap, class_weights(totals))
+        else GridScore(study, snapshot, draws, budget, cap, class_weights(totals, 4 * noise))
     )
 
-    progress(0, budget.rounds, "Exchanged noisy class totals")
-    for done in range(1, budget.rounds + 1):
-        winner = score.choose(cut)
+    rounds = len(budget.rounds)
+    progress(0, rounds, "Exchanged noisy class totals")
+    for turn in range(rounds):
+        winner = score.choose(cut, turn)
         if winner is None:
             break
         cut = cut.apply(winner)
-        progress(done, budget.rounds, f"Split {study.columns[winner.column].name}")
+        progress(turn + 1, rounds, f"Split {study.columns[winner.column].name}")
     channel.flush()
 
     for_totals *= study.person.rows
@@ -70,12 +74,3 @@ def _noisy_totals(own: Counts, epsilon: Fraction, channel: Channel) -> tuple[int
     ours = add_noise(own, epsilon)
     theirs = channel.exchange(ours)
     return tuple(a + b for a, b in zip(ours.tolist(), theirs.tolist(), strict=True))
-
-
-def _count_cap(noisy_totals: tuple[int, ...], epsilon: Fraction) -> int:
-    """The public bound B at which an owner saturates each count.
-
-    No count passes its class's total, and two noises pass 16 scales less than once in a million.
-    A B that is too low costs accuracy, never privacy.
-    """
-    return max(*noisy_totals, 0) + math.ceil(16 / epsilon)

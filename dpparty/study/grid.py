@@ -3,10 +3,17 @@
 import math
 from fractions import Fraction
 
-EVEN_POINTS = 24
-GEOMETRIC_POINTS = 24
+EVEN_POINTS = 50
+GEOMETRIC_POINTS = 60
 _STEPS = (1, 2, 5)
-_LADDERS = ((10, 15, 20, 30, 40, 50, 70), (10, 20, 30, 50), (10, 20, 50), (10, 30), (10,))
+_LADDERS = (
+    (10, 12, 14, 16, 18, 20, 25, 30, 35, 40, 50, 60, 70, 80),
+    (10, 15, 20, 30, 40, 50, 70),
+    (10, 20, 30, 50),
+    (10, 20, 50),
+    (10, 30),
+    (10,),
+)
 _WHOLE_FROM = 12
 """A narrower range with whole bounds, such as [0, 1] or [0, 10], may well hold fractions."""
 

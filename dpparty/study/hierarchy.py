@@ -72,7 +72,7 @@ def _check_line(
 def _read_lines(path: Path) -> list[_Line]:
     """The filled lines, under the separator that makes most of them end in a common root."""
     text = read_text(path)
-    readings = []
+    readings: list[list[_Line]] = []
     for separator in _SEPARATORS:
         if separator in text or not readings:
             readings.append(_parse(path, text, separator))
