@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from dpparty.cli import analyst, check, toolbox
+from dpparty.cli import analyst, check, plan, toolbox
 from dpparty.errors import DppartyError
 
 app = typer.Typer(
@@ -15,6 +15,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # it would print local variables, which may hold rows
 )
 app.add_typer(check.commands)
+app.add_typer(plan.commands)
 app.add_typer(analyst.commands)
 app.add_typer(toolbox.commands)
 

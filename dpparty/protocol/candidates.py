@@ -4,7 +4,7 @@ from bisect import bisect_right
 
 from dpparty.study.columns import Children, Node
 from dpparty.study.cut import Cut, Split
-from dpparty.study.limits import MAX_COUNTS
+from dpparty.study.limits import MAX_COUNTS, MAX_HISTOGRAM
 from dpparty.study.model import Study
 
 # Work is counted in secure comparisons, each about 180 bytes.
@@ -30,7 +30,8 @@ class Candidates:
     def __init__(self, study: Study, rounds: int) -> None:
         self._study = study
         self._splits: dict[tuple[int, Node], list[Children]] = {}
-        width = max(sum(column.size for column in study.columns), USUAL_CANDIDATES)
+        self._codes = sum(column.size for column in study.columns)
+        width = max(self._codes, USUAL_CANDIDATES)
         depth = 2 ** min(max(rounds - USUAL_ROUNDS, 0), 4)
         work = ROUND_WORK * (study.target.size - 1) * depth * width // USUAL_CANDIDATES
         self._work = min(work, MAX_ROUND_WORK)
@@ -40,6 +41,8 @@ class Candidates:
 
         The choice moves with `turn`, so a split that one round leaves out comes up in another.
         """
+        if cut.cells * self._study.target.size * self._codes > MAX_HISTOGRAM:
+            return []
         lists = [
             (column, node, splits)
             for column, nodes in enumerate(cut.nodes)

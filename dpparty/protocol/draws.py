@@ -59,7 +59,7 @@ class Draws:
     def _draw(
         self, epsilon: Fraction, lists: list[list[Split]], scores: Scores
     ) -> tuple[list[Split], Fraction]:
-        """A winner from each list at `epsilon` a row, and the ε a person that one such draw costs."""
+        """A winner from each list at `epsilon` a row, and what one such draw costs a person."""
         sizes = [len(splits) for splits in lists]
         if max(sizes) == 1:
             return [splits[0] for splits in lists], Fraction(0)

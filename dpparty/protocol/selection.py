@@ -36,7 +36,7 @@ class Selection:
     """Noise is drawn at ε divided by this."""
 
     def __post_init__(self) -> None:
-        if min(self.totals_epsilon, self.counts_epsilon, self.rows_per_person) <= 0:
+        if min(self.totals_epsilon, self.counts_epsilon) <= 0 or self.rows_per_person < 1:
             raise ValueError("noise needs an ε above 0")
 
     @property

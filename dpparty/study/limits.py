@@ -19,4 +19,6 @@ MAX_FILE_BYTES = 16 << 20
 """Of a study or hierarchy file."""
 MAX_COUNTS = 200_000
 """Cells × classes, the rows of `release.csv`. A split that would pass it is no candidate."""
+MAX_HISTOGRAM = 40_000_000
+"""Cells × classes × all columns' codes, which a grid round counts. Past it, the rounds end."""
 MAX_SPECIALIZATIONS = 100
