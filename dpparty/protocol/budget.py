@@ -13,7 +13,7 @@ from dpparty.study.model import Study
 
 TOTALS_SHARE = Fraction(2, 100)
 GRID_DRAWS_SHARE = Fraction(72, 100)
-GRID_LAST_TO_FIRST = 3
+GRID_LAST_TO_FIRST = 4
 """Early splits win by far and later ones narrowly, so the last round gets this many times more."""
 
 ROUND_SIGNALS = (0, 100, 250, 600, 1500, 4000, 10_000, 25_000, 50_000, 120_000, 300_000, 10**6)

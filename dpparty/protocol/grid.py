@@ -22,7 +22,8 @@ from dpparty.study.model import Study
 from dpparty.tables.snapshot import Counts, Snapshot
 
 MAX_WEIGHT = 128
-LIFT = Fraction(1)
+LIFT = Fraction(4, 3)
+"""A class wins a cell's weighted term where it is this much commoner than overall, not just as."""
 
 Slab = tuple[int, Node]
 """A column and a node: the cells that pair this node with each cell of the other columns."""

@@ -14,7 +14,7 @@ from dpparty.study.model import Study
 
 GRID_MISSING_HALVINGS = 2
 PAPER_MISSING_HALVINGS = 5
-CELL_COST = Fraction(1, 10)
+CELL_COST = Fraction(1, 50)
 """What one more cell costs, in noise scales of its counts."""
 
 
