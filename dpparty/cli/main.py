@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from dpparty.cli import analyst, check, plan, toolbox
+from dpparty.cli import analyst, check, coordinator, party, plan, simulate, steward, toolbox
 from dpparty.errors import DppartyError
 
 app = typer.Typer(
@@ -14,7 +14,11 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,  # it would print local variables, which may hold rows
 )
+app.add_typer(simulate.commands)
 app.add_typer(check.commands)
+app.add_typer(party.commands)
+app.add_typer(steward.commands)
+app.add_typer(coordinator.commands)
 app.add_typer(plan.commands)
 app.add_typer(analyst.commands)
 app.add_typer(toolbox.commands)

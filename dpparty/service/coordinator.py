@@ -1,0 +1,274 @@
+"""Asking two owners for a release. The nodes do the work, and go on if the coordinator dies."""
+
+import math
+import time
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from decimal import Decimal
+from fractions import Fraction
+from pathlib import Path
+from typing import NamedTuple, NoReturn
+
+from dpparty.errors import DppartyError, InputError, NotFinished, Refused
+from dpparty.privacy.budget import parse_epsilon
+from dpparty.protocol.request import Request
+from dpparty.release.analyst import Release
+from dpparty.release.files import SAVED_ID, check_destination
+from dpparty.service import wire_pb2 as wire
+from dpparty.service.calls import Unreachable, calling
+from dpparty.service.disk import locked, write_private
+from dpparty.service.home import Home
+from dpparty.service.ledger import ABANDONED, State
+from dpparty.service.overview import CALL_SECONDS, outcome_of, outcomes
+from dpparty.service.requests import SignedRequest, check_id, new_id
+from dpparty.service.studies import STUDY_FILE, choose_study, decode_study
+from dpparty.service.text import printable, show
+from dpparty.service.trust import Party, Role
+from dpparty.service.wire_pb2_grpc import ReleasesStub
+from dpparty.study.model import Study
+
+PATIENCE_SECONDS = 8
+"""How long a node may be out of reach before `release` says so and leaves the waiting to you."""
+_RETRY_SECONDS = 0.5
+_FETCH_SECONDS = 3600
+
+Epsilon = str | float | Fraction | Decimal
+
+
+class Progress(NamedTuple):
+    id: str
+    state: str
+    detail: str
+    done: int
+    total: int
+    """Steps of the selection; 0 outside it."""
+
+
+@dataclass
+class _Job:
+    """One call of `release`, across reconnections."""
+
+    id: str
+    is_new: bool
+    """The ID was made just now, so no node can know it."""
+    is_chosen: bool
+    out: Path | None
+    deadline: float
+    request: SignedRequest | None = None
+    stuck_since: float | None = None
+
+    def be_patient(self, obstacle: str) -> None:
+        self.stuck_since = self.stuck_since or time.monotonic()
+        if time.monotonic() > min(self.stuck_since + PATIENCE_SECONDS, self.deadline):
+            raise NotFinished(obstacle)
+
+
+class Coordinator:
+    """Acts as the party whose home this is: a coordinator, or an owner that is trusted as one."""
+
+    def __init__(self, home: str | Path) -> None:
+        self.home = Home(home)
+
+    def release(
+        self,
+        epsilon: Epsilon,
+        *,
+        study: str | None = None,
+        score: str = "grid",
+        specializations: int | None = None,
+        id: str | None = None,
+        out: str | Path | None = None,
+        timeout: float | None = None,
+        owners: Sequence[str] = (),
+        progress: Callable[[Progress], None] = lambda _: None,
+    ) -> Release:
+        """Ask for a release and wait for it, through the stewards' approval too.
+
+        With the same `id`, or the same `out` folder, a second call picks up the same release and
+        costs nothing more. `owners` names two where the home trusts more. Raises `Refused` if a
+        policy, a budget or a steward says no, and `NotFinished` after `timeout` seconds or when a
+        node is out of reach.
+        """
+        parameters = Request(parse_epsilon(epsilon), score, specializations)
+        pair = self._pair(owners)
+        if timeout is not None and not timeout >= 0:
+            raise InputError(f"The timeout must be 0 or more seconds, not {timeout}.")
+        job = _begin(id, None if out is None else Path(out), timeout)
+        try:
+            while True:
+                try:
+                    with calling(self.home, pair[0]) as connection:
+                        leader = ReleasesStub(connection)
+                        job.request = job.request or self._request(
+                            leader, job, pair, study, parameters
+                        )
+                        _follow(leader, job, job.request, progress)
+                        release = _fetch(leader, job.request)
+                    break
+                except Unreachable as error:
+                    job.be_patient(str(error))
+                    time.sleep(_RETRY_SECONDS)
+        except NotFinished as error:
+            again = "Run the same command again" if job.out else f"Ask again with the ID {job.id}"
+            raise NotFinished(
+                f"Release {job.id} is not finished. {error} {again}; that costs nothing more."
+            ) from None
+        except InputError:
+            if job.is_new and job.out:  # no node recorded it
+                (job.out / SAVED_ID).unlink()
+                with suppress(OSError):
+                    job.out.rmdir()
+            raise
+        if job.out:
+            release.save(job.out)
+        return release
+
+    def fetch(self, id: str) -> Release:
+        """A finished release, from either owner. An owner's home reads its own ledger."""
+        unknown = InputError(f"There is no release {check_id(id)!r}. See `dpparty releases`.")
+        if self.home.is_owner:
+            with self.home.ledger.read() as ledger:
+                if (entry := ledger.get(id)) is None:
+                    raise unknown
+                if entry.state is not State.DONE:
+                    _raise_outcome(outcome_of(self.home, entry))
+                return entry.request.verified(ledger.files(entry))
+        outcome = next(iter(outcomes(self.home, id)), None)
+        if outcome is None:
+            raise unknown
+        if outcome.state != State.DONE:
+            _raise_outcome(outcome)
+        request = SignedRequest.from_wire(outcome.request)
+        if request.id != id or not request.is_signed_by(self.home.certificate):
+            raise unknown
+        first, second = self._pair([request.leader, request.follower])
+        with suppress(DppartyError), calling(self.home, first) as connection:
+            return _fetch(ReleasesStub(connection), request)
+        with calling(self.home, second) as connection:
+            return _fetch(ReleasesStub(connection), request)
+
+    def study(self, name: str | None = None) -> Study:
+        """The study of that name, or the only one: an owner's own, or the first owner's."""
+        if self.home.is_owner:
+            studies = {study.name: study for study in self.home.studies.all()}
+            return studies[choose_study(list(studies), name, self.home.name)]
+        owners = self.home.owners() or self._pair(())
+        with calling(self.home, owners[0]) as connection:
+            node = ReleasesStub(connection)
+            asked = wire.StudyName(name=name or _only_study(node, owners[0]))
+            return decode_study(_join(node.GetStudy(asked, timeout=_FETCH_SECONDS))[STUDY_FILE])
+
+    def _pair(self, names: Sequence[str]) -> list[Party]:
+        """The leader, then the follower."""
+        home = self.home
+        if not names:
+            owners = home.owners()
+        else:
+            others = [name for name in names if not home.is_owner or name != home.name]
+            named = {home.trust.named(name, Role.OWNER) for name in others}
+            owners = [home.myself] * home.is_owner + list(named)
+        if len(owners) != 2:
+            step = (
+                "Name two with --owner."
+                if names or len(owners) > 2
+                else "Run `dpparty trust CERT --as owner --address HOST:PORT` for each."
+            )
+            raise InputError(f"A release needs two owners, not {len(owners)}. {step}")
+        return sorted(owners, key=lambda owner: owner.fingerprint)
+
+    def _request(
+        self,
+        leader: ReleasesStub,
+        job: _Job,
+        pair: list[Party],
+        study: str | None,
+        parameters: Request,
+    ) -> SignedRequest:
+        asked = wire.ReleaseId(id=job.id)
+        earlier = None if job.is_new else next(leader.List(asked, timeout=CALL_SECONDS), None)
+        if study is None and earlier:
+            study = SignedRequest.from_wire(earlier.request).study
+        home, owners = self.home, [owner.fingerprint for owner in pair]
+        name = _only_study(leader, pair[0]) if study is None else study
+        request = SignedRequest.make(home.key, job.id, home.fingerprint, owners, name, parameters)
+        is_over = (
+            earlier and earlier.state in ABANDONED and earlier.request.request != request.encoded
+        )
+        if is_over and job.out and not job.is_chosen:
+            # The folder's last request came to nothing, and this one asks for something else.
+            job.id, job.is_new = new_id(), True
+            write_private(job.out / SAVED_ID, job.id.encode())
+            return self._request(leader, job, pair, study, parameters)
+        return request
+
+
+def _begin(chosen_id: str | None, out: Path | None, timeout: float | None) -> _Job:
+    """Settle the ID and save it in `out`, before anything is sent."""
+    known = chosen_id if chosen_id is None else check_id(chosen_id)
+    release_id = known or new_id()
+    if out:
+        saved = out / SAVED_ID
+        if not saved.is_file():
+            check_destination(out, known)
+        out.mkdir(parents=True, exist_ok=True)
+        with locked(out):
+            if known is None and saved.is_file():
+                known = release_id = check_id(saved.read_text(errors="replace").strip())
+            check_destination(out, known)
+            write_private(saved, release_id.encode())
+    deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+    return _Job(release_id, known is None, chosen_id is not None, out, deadline)
+
+
+def _follow(
+    leader: ReleasesStub, job: _Job, request: SignedRequest, progress: Callable[[Progress], None]
+) -> None:
+    """Send the request, which is safe to repeat, and watch until it is done."""
+    leader.Submit(request.to_wire(), timeout=CALL_SECONDS)
+    job.is_new = False
+    for outcome in leader.Watch(wire.ReleaseId(id=job.id)):
+        state, detail = printable(outcome.state), printable(outcome.detail)
+        progress(Progress(job.id, state, detail, outcome.steps_done, outcome.steps))
+        if state == State.DONE:
+            return
+        if state in ABANDONED:
+            _raise_outcome(outcome)
+        if outcome.obstacle:
+            job.be_patient(printable(outcome.obstacle))
+        else:
+            job.stuck_since = None
+        if time.monotonic() > job.deadline:
+            raise NotFinished(f"It is {state}: {detail}.")
+    raise Unreachable("The leading owner's node stopped.")
+
+
+def _raise_outcome(outcome: wire.Outcome) -> NoReturn:
+    request, detail = SignedRequest.from_wire(outcome.request), printable(outcome.detail)
+    if outcome.state not in ABANDONED:
+        raise NotFinished(f"Release {request.id} is not finished: {detail}.")
+    cost = "Nothing was spent."
+    if outcome.charged:
+        cost = f"Both owners are charged ε = {show(request.parameters.epsilon)}."
+    ending = "failed" if outcome.state == State.FAILED else f"was {outcome.state}"
+    kind = DppartyError if outcome.state == State.FAILED else Refused
+    raise kind(
+        f"Release {request.id} {ending}. {detail} {cost} To ask anew, use another --out or --id."
+    )
+
+
+def _only_study(node: ReleasesStub, owner: Party) -> str:
+    description = node.Describe(wire.Empty(), timeout=CALL_SECONDS)
+    return choose_study(list(description.studies), None, owner.name)
+
+
+def _fetch(node: ReleasesStub, request: SignedRequest) -> Release:
+    chunks = node.Fetch(wire.ReleaseId(id=request.id), timeout=_FETCH_SECONDS)
+    return request.verified(_join(chunks))
+
+
+def _join(chunks: Iterable[wire.Chunk]) -> dict[str, bytes]:
+    files: dict[str, list[bytes]] = {}
+    for chunk in chunks:
+        files.setdefault(chunk.file, []).append(chunk.data)
+    return {name: b"".join(parts) for name, parts in files.items()}
