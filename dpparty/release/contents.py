@@ -20,7 +20,7 @@ from dpparty.release import csv_files, signatures
 from dpparty.release.estimate import Counts, estimate_counts
 from dpparty.release.signatures import COUNTS, LABELS, MANIFEST, SIGNATURES, Files, Signer
 from dpparty.study.cut import Cut
-from dpparty.study.limits import MAX_COUNTS
+from dpparty.study.limits import MAX_COLUMNS, MAX_COUNTS, MAX_SPECIALIZATIONS
 from dpparty.study.model import Person, Study
 
 SIGNED_FILES = (SIGNATURES, COUNTS, LABELS, MANIFEST)
@@ -196,6 +196,8 @@ class Contents:
 
 def _check_cut(study: Study, selection: Selection) -> None:
     """The steps must lead from the root to the cut, each one partitioning a node."""
+    if len(selection.steps) > MAX_COLUMNS + 2 * MAX_SPECIALIZATIONS:
+        raise InputError("it has more steps than any release makes.")
     cut = Cut.root(study)
     for step in selection.steps:
         if step.kind != "specialization":

@@ -40,8 +40,8 @@ def locate(
     names = [release.study.columns[j].name for j in split]
     encoded = encode_rows(release.study, rows, need_target, columns=names)
     cells = np.zeros(len(encoded.codes), np.int64)
-    for j, codes in zip(split, encoded.codes.T, strict=True):
-        cells = cells * len(cut.nodes[j]) + cut.positions(j)[codes]
+    for j in split:
+        cells = cells * len(cut.nodes[j]) + cut.positions(j)[encoded.codes[:, j]]
     return cells, None if encoded.target is None else encoded.target.astype(np.int64)
 
 

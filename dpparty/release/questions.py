@@ -73,14 +73,18 @@ def _nodes_meeting(column: Column, nodes: tuple[Node, ...], condition: object) -
     if None not in parts and all(node & asked in (0, node) for node in nodes):
         return [position for position, node in enumerate(nodes) if node & asked]
     if len(nodes) == 1:
-        raise InputError(
-            f"{column.name} = {condition!r} would split a cell: this release did not split "
-            f"{column.name}, so it says nothing about that column."
+        advice = f"This release did not split {column.name}, so it says nothing about it."
+    elif None not in parts and all(
+        node & asked in (0, node, column.present(node)) for node in nodes
+    ):
+        advice = (
+            f"Rows with no {column.name} share that cell. To count them too, ask for "
+            f"{[*_terms(column, condition), None]!r}."
         )
-    shown = ", ".join(labels[:_LABELS_SHOWN]) + (", …" if labels[_LABELS_SHOWN:] else "")
-    raise InputError(
-        f"{column.name} = {condition!r} would split a cell. Ask for whole labels: {shown}"
-    )
+    else:
+        more = ", …" if labels[_LABELS_SHOWN:] else ""
+        advice = f"Ask for whole labels: {', '.join(labels[:_LABELS_SHOWN])}{more}"
+    raise InputError(f"{column.name} = {condition!r} would split a cell. {advice}")
 
 
 def _terms(column: Column, condition: object) -> list[object]:
@@ -96,7 +100,7 @@ def _codes(column: Column, labels: Mapping[str, Node], term: object) -> Node | N
     """The codes that one alternative covers, or None if it covers only a part of some code."""
     if isinstance(term, str) and term in labels:
         return labels[term]
-    if term is None or term != term or term in ("", *column.missing):
+    if _is_missing(column, term):
         return labels.get(MISSING_LABEL, 0)
     if isinstance(column, CategoricalColumn):
         return _named(column, term)
@@ -114,6 +118,11 @@ def _codes(column: Column, labels: Mapping[str, Node], term: object) -> Node | N
     start = edges.get(low, 0 if low <= column.low else None)
     stop = edges.get(high, column.bins if high > column.high else None)
     return None if start is None or stop is None else span(start, stop)
+
+
+def _is_missing(column: Column, term: object) -> bool:
+    nulls = () if isinstance(term, str) else ("None", "nan", "<NA>", "NaT")
+    return str(term).strip() in ("", *column.missing, *nulls)
 
 
 def _named(column: CategoricalColumn, term: object) -> Node | None:

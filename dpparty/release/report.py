@@ -1,5 +1,6 @@
 """`report.html`: the numbers behind one self-contained page, made from the release alone."""
 
+import re
 from dataclasses import dataclass
 from functools import cache
 
@@ -9,7 +10,7 @@ import numpy as np
 from dpparty.release.contents import Contents, charges
 from dpparty.release.estimate import Counts
 from dpparty.release.summary import epsilon_text, noise_share, plural, summary_fields
-from dpparty.study.columns import NumericColumn, codes_of
+from dpparty.study.columns import Column, Node, NumericColumn, codes_of
 
 MAX_LABELS = 12
 """Shown for one column, the largest first. `release.csv` has them all."""
@@ -64,20 +65,41 @@ def _panel(release: Contents, axis: int, classes: list[int]) -> Panel:
     counts = grid.reshape(len(nodes), -1, grid.shape[-1]).sum(axis=1)
     shown = _largest(counts.sum(axis=1), MAX_LABELS)
     error_bar = release.error_bar(len(release.noisy) // len(nodes))
-    rows = []
-    for position in shown:
-        label, covers = column.label(nodes[position]), ""
-        if not isinstance(column, NumericColumn):
-            names = [column.names[code] for code in codes_of(column.present(nodes[position]))]
-            if not all(name in label for name in names):
-                more = len(names) - MAX_LISTED_VALUES
-                covers = ", ".join(names[:MAX_LISTED_VALUES]) + f" and {more:,} more" * (more > 0)
-        rows.append((label, covers, counts[position, classes].tolist()))
-    sizes = [(row[0], max(int(counts[at].sum()), 0)) for row, at in zip(rows, shown, strict=True)]
+    rows = [
+        (column.label(nodes[at]), _covered(column, nodes[at]), counts[at, classes].tolist())
+        for at in shown
+    ]
+    sizes = [(_in_words(column, nodes[at]), max(int(counts[at].sum()), 0)) for at in shown]
     if left_out := len(nodes) - len(shown):
         sizes.append((f"{left_out:,} more", max(int(counts.sum() - counts[shown].sum()), 0)))
     axis_end = max(int(counts[shown][:, classes].max()), 0) + max(error_bar, 1)
     return Panel(column.name, sizes, rows, left_out, error_bar, axis_end)
+
+
+def _in_words(column: Column, node: Node) -> str:
+    """A label for readers who don't know its notation."""
+    present = column.present(node)
+    if not present:
+        return "missing"
+    if isinstance(column, NumericColumn):
+        low, high = (end is not None and column.format(end) for end in column.interval(node))
+        below = "before" if column.kind == "date" else "under"
+        ends = [f"from {low}"] * bool(low) + [f"{below} {high}"] * bool(high)
+        words = " to ".join(ends) or "any value"
+    else:
+        words = re.sub(r"\\(.)|\|", lambda found: found[1] or ", ", column.label(present)[1:-1])
+    return f"{words}, or missing" if column.covers_missing(node) else words
+
+
+def _covered(column: Column, node: Node) -> str:
+    """What a label leaves unsaid: an interval in words, or the values in a group."""
+    if isinstance(column, NumericColumn):
+        return _in_words(column, node)
+    names = [column.names[code] for code in codes_of(column.present(node))]
+    label, more = column.label(node), len(names) - MAX_LISTED_VALUES
+    if all(name in label for name in names):
+        return ""
+    return ", ".join(names[:MAX_LISTED_VALUES]) + (f" and {more:,} more" if more > 0 else "")
 
 
 def _largest_cells(release: Contents, classes: list[int]) -> list[tuple[list[str], list[int]]]:

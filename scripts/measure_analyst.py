@@ -1,0 +1,84 @@
+"""Measure how often `count`'s 95% intervals hold the truth, and the analyst's calls' speed.
+
+    python scripts/measure_analyst.py STUDY TABLE [--releases 200]
+
+Each release runs the package's loop and noise on TABLE in the clear (plain_model.py) and goes
+through the signed files. Questions are random sets of labels in random columns.
+"""
+
+import argparse
+import time
+from fractions import Fraction
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from plain_model import ArraySnapshot, plain_release
+
+from dpparty.crypto import signing
+from dpparty.protocol.request import Request
+from dpparty.release.analyst import Release
+from dpparty.release.files import MANIFEST, add_signatures, assemble
+from dpparty.release.report import render_report
+from dpparty.service.identity import make_root
+from dpparty.study.load import load_study
+from dpparty.tables.frames import read_table
+from dpparty.tables.rows import encode_rows
+
+QUESTIONS = 20
+OWNERS = [make_root(name) for name in ("a", "b")]
+
+
+def make_release(study, epsilon, snapshot, rng):
+    request = Request(Fraction(epsilon))
+    selection, counts, _ = plain_release(study, request, snapshot, rng)
+    files = assemble(study, request, selection, counts, "trial", [pem for _, pem in OWNERS], True)
+    signatures = {signing.fingerprint(c): signing.sign(key, files[MANIFEST]) for key, c in OWNERS}
+    return Release.from_files(add_signatures(files, signatures))
+
+
+def covered(release, snapshot, rng):
+    table = release.table.assign(truth=snapshot.count(release.selection.cut).ravel())
+    labels = {name: table[name].unique() for name in table.columns[:-3]}
+    for _ in range(QUESTIONS):
+        breadth = rng.random()
+        question = {
+            name: rng.choice(known, rng.integers(1, len(known)), replace=False).tolist()
+            for name, known in labels.items()
+            if len(known) > 1 and rng.random() < breadth
+        }
+        truth = table.truth[table[list(question)].isin(question).all(axis=1)].sum()
+        answer = release.count(question)
+        yield answer.low <= truth <= answer.high
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("study", type=Path)
+    parser.add_argument("table", type=Path)
+    parser.add_argument("--releases", type=int, default=200, help="for each ε")
+    arguments = parser.parse_args()
+    study, rng = load_study(arguments.study), np.random.default_rng(0)
+    encoded = encode_rows(study, arguments.table, need_target=True)
+    kept = encoded.target >= 0
+    snapshot = ArraySnapshot(study, encoded.codes[kept], encoded.target[kept])
+
+    for epsilon in ("0.1", "0.5", "1", "5"):
+        releases = (make_release(study, epsilon, snapshot, rng) for _ in range(arguments.releases))
+        hits = [hit for release in releases for hit in covered(release, snapshot, rng)]
+        print(f"ε = {epsilon:<4} {np.mean(hits):.1%} of {len(hits):,} intervals hold the truth")
+
+    release = make_release(study, 1, snapshot, rng)
+    rows = pd.DataFrame(read_table(arguments.table).sample(1_000_000, replace=True))
+    for name, call in {
+        "report.html": lambda: render_report(release),
+        "generalize, a million rows": lambda: release.generalize(rows),
+        "predict, a million rows": lambda: release.classifier().predict(rows),
+    }.items():
+        start = time.process_time()
+        call()
+        print(f"{name}: {time.process_time() - start:.2f} s of CPU")
+
+
+if __name__ == "__main__":
+    main()
