@@ -37,7 +37,7 @@ class Database(Engine):
     def table(self, names: list[str]) -> Expression:
         *database, name = self._parts
         place = dict(zip(("database", "catalog"), reversed(database), strict=False))
-        return ibis.table(dict.fromkeys(names, "unknown"), name, **place)
+        return ibis.table(dict.fromkeys(names, ibis.expr.datatypes.unknown), name, **place)
 
     @abstractmethod
     def freeze(self, rows: Expression) -> Expression:
@@ -152,7 +152,6 @@ class Spark(Database):
     _SETTINGS = (
         ("spark.sql.ansi.enabled", "false"),
         ("spark.sql.caseSensitive", "true"),
-        ("spark.sql.parser.escapedStringLiterals", "false"),
         ("spark.sql.session.timeZone", "UTC"),
         ("spark.sql.variable.substitute", "false"),  # or ${...} in a column's name would expand
     )
@@ -160,6 +159,7 @@ class Spark(Database):
     def __init__(self, origin: Origin, url: str) -> None:
         from pyspark.sql import SparkSession
 
+        _ = ibis.pyspark  # loading the backend sets options that its compiler reads
         super().__init__(origin)
         builder = SparkSession.builder.appName("dpparty")
         with self._quietly(InputError):

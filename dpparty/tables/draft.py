@@ -13,7 +13,7 @@ import pandas as pd
 from dpparty.errors import InputError
 from dpparty.study import limits
 from dpparty.study.files import suggest
-from dpparty.study.load import RESERVED_NAMES
+from dpparty.study.model import RESERVED_NAMES
 from dpparty.tables.frames import read_table
 
 WARNING = (

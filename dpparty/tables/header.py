@@ -64,14 +64,14 @@ def locate(
             places[name] = cells.index(key)
         else:
             absent.append(sought)
-    if len(absent) > 1 and not places:
+    if len(absent) > max(1, 4 * len(places)):  # a name or two may be there by chance
         shown = ", ".join(map(quoted, stripped[:4])) or "nothing"
         problems.add(
             f"no header names the columns {absent[0]!r}, {absent[1]!r} and so on; the table starts "
             f"with {shown}. A source file can give header = [...] if it has none, `delimiter`, "
             "`skip`, or `from` for columns that have other names."
         )
-        return places
+        return {}
     unused = [cell for at, cell in enumerate(stripped) if at not in places.values()]
     for sought in absent:
         problems.add(

@@ -162,9 +162,14 @@ def _read_sheets(path: Path, source: Source) -> dict[str, list[list[object]]]:
             raise InputError(f"{path}: there is no sheet {source.sheet!r}.{hint}")
         sheets: dict[str, list[list[object]]] = {}
         for title in book.sheet_names if source.sheet is None else [source.sheet]:
-            rows = book.get_sheet_by_name(title).to_python(skip_empty_area=False)[source.skip :]
-            if rows:
-                sheets[title] = [list(row) for row in rows]
+            merges = path.suffix.lower() != ".ods"
+            sheet = book.get_sheet_by_name(title, load_merged_cells=merges)
+            rows: list[list[object]] = [list(row) for row in sheet.to_python(skip_empty_area=False)]
+            for (top, left), (bottom, _) in sheet.merged_cell_ranges if merges else ():
+                for row in rows[top + 1 : bottom + 1]:  # a merged cell shows in each of its rows
+                    row[left : left + 1] = rows[top][left : left + 1]
+            if rows[source.skip :]:
+                sheets[title] = rows[source.skip :]
     except CalamineError as error:
         raise InputError(f"{path}: cannot read it as a workbook: {error}.") from None
     if not sheets:

@@ -73,18 +73,23 @@ def encode(origin: Origin, rows: Rows, fields: Sequence[Field], problems: Proble
         for batch in rows.read(list(places.values())):
             coded = pa.record_batch({"line": batch.lines})  # it keeps the length with no fields
             for field, values in zip(fields, batch.columns, strict=True):
+                typed = is_typed_number(values)
                 if hasattr(origin.data, "iloc"):
                     values = _undo_pandas_missing(field, values, problems)
-                column = _encode_column(engine, field, values, batch.lines, problems)
+                column = _encode_column(engine, field, values, typed, batch.lines, problems)
                 coded = coded.append_column(field.key, column)
             batches.append(coded.select(schema.names))
     return pa.Table.from_batches(batches, schema)
 
 
 def _encode_column(
-    engine: DuckDB, field: Field, values: pa.Array, lines: NDArray[np.int64], problems: Problems
+    engine: DuckDB,
+    field: Field,
+    values: pa.Array,
+    typed: bool,
+    lines: NDArray[np.int64],
+    problems: Problems,
 ) -> pa.Array:
-    typed = is_typed_number(values)
     if field.column.kind == "date" and pa.types.is_timestamp(values.type):
         values = values.cast(pa.date32())
     if pa.types.is_dictionary(values.type):

@@ -1,0 +1,184 @@
+"""The same tests on a real PostgreSQL and a real local Spark."""
+
+import json
+import traceback
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from dpparty.errors import InputError
+from dpparty.study.cut import Cut
+from dpparty.tables import databases
+from dpparty.tables.check import check_table
+from dpparty.tables.installed import FILE_NAME, install_table, open_snapshot, probe_table
+from tests.tables import clinic, spellings
+from tests.tables.clinic import HEADER, assert_counts, assert_reads_as, codes, make_rows, write
+from tests.tables.conftest import PASSWORD
+
+TYPES = ["text", "int", "float4", "date", "text", "text", "text", "text"]
+TEXT = ["text"] * 8
+
+
+class Postgres:
+    def __init__(self, url):
+        import psycopg
+
+        self.url = url
+        self.connection = psycopg.connect(url, autocommit=True)
+
+    def create(self, rows, types, header=HEADER, name="visits"):
+        from psycopg import sql
+
+        columns = [
+            sql.SQL(f"{{}} {t}").format(sql.Identifier(n))
+            for n, t in zip(header, types, strict=True)
+        ]
+        table = sql.Identifier(name)
+        self.connection.execute(sql.SQL("DROP TABLE IF EXISTS {}").format(table))
+        self.connection.execute(
+            sql.SQL("CREATE TABLE {} ({})").format(table, sql.SQL(",").join(columns))
+        )
+        with self.connection.cursor().copy(sql.SQL("COPY {} FROM STDIN").format(table)) as copy:
+            for row in rows:
+                copy.write_row(row)
+        return f"table = '''public.{name}'''"
+
+
+class Spark:
+    url = "local[1]"
+
+    def __init__(self, folder):
+        self.path = folder / "visits.parquet"
+
+    def create(self, rows, types, header=HEADER, name=None):
+        typed = {"text": "string", "int": "Int32", "float4": "float32", "date": "date32[pyarrow]"}
+        frame = pd.DataFrame(rows, columns=header)
+        frame.astype(dict(zip(header, map(typed.get, types), strict=True))).to_parquet(self.path)
+        return f'path = "{self.path}"'
+
+
+@pytest.fixture
+def postgres(postgres_url, monkeypatch):
+    monkeypatch.setenv("CLINIC_URL", postgres_url)
+    database = Postgres(postgres_url)
+    yield database
+    database.connection.close()
+
+
+@pytest.fixture(params=["postgres", pytest.param("spark", marks=pytest.mark.slow)])
+def database(request, tmp_path, monkeypatch):
+    database = request.getfixturevalue(request.param)
+    database = Spark(tmp_path) if request.param == "spark" else database
+    monkeypatch.setenv("CLINIC_URL", database.url)
+    return database
+
+
+def source(folder, settings):
+    return write(folder, f'url_env = "CLINIC_URL"\n{settings}', "source.toml")
+
+
+def test_the_counts_of_the_clean_file_while_the_table_changes(study, database, tmp_path):
+    rows = make_rows()
+    table = source(tmp_path, database.create(rows[:5], TYPES))
+    assert install_table(study, table, tmp_path).rows == len(codes(rows[:5]))
+    database.create(rows, TYPES)
+    probe_table(study, tmp_path)
+    with open_snapshot(study, tmp_path) as snapshot:
+        database.create(rows[:9], TYPES)
+        assert_counts(study, snapshot, codes(rows), 4)
+
+
+def test_every_spelling_reads_as_in_a_file_and_a_bad_row_goes_alone(study, database, tmp_path):
+    table = source(tmp_path, database.create([], TEXT))
+    install_table(study, table, tmp_path)
+    rows, coded = spellings.rows_and_codes()
+    database.create(rows, TEXT)
+    with open_snapshot(study, tmp_path) as snapshot:
+        finest = Cut(tuple(tuple(1 << code for code in range(c.size)) for c in study.columns))
+        expected = clinic.cell_counts(np.array(coded), finest).reshape(-1, 3)
+        assert np.array_equal(snapshot.count(finest), expected)
+    in_file = check_table(study, pd.DataFrame(rows, columns=HEADER))
+    report = check_table(study, table)
+    assert (report.counts, report.warnings) == (in_file.counts, in_file.warnings)
+    found, wanted = (sorted((p.cause, p.rows) for p in r.problems.all()) for r in (report, in_file))
+    assert found == wanted
+
+
+def test_people_and_names_that_look_like_sql(database, tmp_path):
+    study = clinic.study_from(tmp_path, clinic.PEOPLE)
+    odd = "a\"b`c'; DROP TABLE x; -- %s ${x} \\ {0}"
+    header = [odd, *HEADER[1:]]
+    rows = [[f" P{n % 9}", n, "0,7", "4/3/2020", odd, "250", "home", ""] for n in range(40)]
+    settings = (
+        database.create(clinic.as_text(rows), TEXT, header, name=odd)
+        + f"""
+        decimal = ","
+        date_format = "%d/%m/%Y"
+        columns.patient.from = '''{odd}'''
+        columns.ward.map = {{ {json.dumps(odd)} = "007" }}
+    """
+    )
+    report = check_table(study, source(tmp_path, settings))
+    assert (report.problems.all(), report.rows, report.people) == ([], 18, 9)
+    assert report.counts["ward"]["007"] == report.counts["cost"]["[0.7,100)"] == 18
+    assert report.counts["seen"]["[2020-03-04,2020-04-03)"] == 18
+
+
+def test_a_write_in_the_middle_of_the_snapshot_is_not_seen(study, postgres, tmp_path, monkeypatch):
+    rows = make_rows()
+    table = source(tmp_path, postgres.create(rows, TYPES))
+    store = databases.PostgreSQL._store
+
+    def store_then_write(self, name, sql):
+        store(self, name, sql)
+        postgres.connection.execute("UPDATE visits SET age = age + 7, cost = cost * 2")
+
+    monkeypatch.setattr(databases.PostgreSQL, "_store", store_then_write)
+    assert_reads_as(study, table, rows)
+
+
+def test_only_counts_leave_the_database(study, postgres, tmp_path, monkeypatch):
+    install_table(study, source(tmp_path, postgres.create(make_rows(), TYPES)), tmp_path)
+    results, execute = [], databases.PostgreSQL._execute
+
+    def noting(self, sql):
+        cursor = execute(self, sql)
+        results.extend(
+            [[column.name for column in cursor.description]] if cursor.description else []
+        )
+        return cursor
+
+    monkeypatch.setattr(databases.PostgreSQL, "_execute", noting)
+    probe_table(study, tmp_path)
+    assert results == []
+    with open_snapshot(study, tmp_path) as snapshot:
+        assert_counts(study, snapshot, codes(make_rows()), 3)
+    assert results == [["key", "n"]] * 4
+
+
+def test_probe_notices_a_lost_column_or_table(study, postgres, tmp_path):
+    install_table(study, source(tmp_path, postgres.create([], TYPES)), tmp_path)
+    assert PASSWORD.encode() not in (tmp_path / FILE_NAME).read_bytes()
+    postgres.connection.execute("ALTER TABLE visits RENAME age TO ages")
+    with pytest.raises(InputError, match="no column 'age'. Did you mean 'ages'"):
+        probe_table(study, tmp_path)
+    postgres.connection.execute("DROP TABLE visits")
+    with pytest.raises(InputError, match="does not exist"):
+        probe_table(study, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda url: url.replace(PASSWORD, PASSWORD + "x"), "password authentication failed"),
+        (lambda url: url.replace(PASSWORD, PASSWORD + "%zz"), "Check the URL"),
+        (lambda url: url.replace("postgresql", "mysql"), "must hold a postgresql://"),
+        (lambda url: "", "set the environment variable CLINIC_URL"),
+    ],
+)
+def test_no_error_shows_the_password(study, postgres, tmp_path, monkeypatch, change, message):
+    monkeypatch.setenv("CLINIC_URL", change(postgres.url))
+    with pytest.raises(InputError, match=message) as refusal:
+        check_table(study, source(tmp_path, 'table = "visits"'))
+    assert PASSWORD not in "".join(traceback.format_exception(refusal.value))
