@@ -16,7 +16,9 @@ GRID_DRAWS_SHARE = Fraction(72, 100)
 GRID_LAST_TO_FIRST = 4
 """Early splits win by far and later ones narrowly, so the last round gets this many times more."""
 
-ROUND_SIGNALS = (0, 100, 250, 600, 1500, 4000, 10_000, 25_000, 50_000, 120_000, 300_000, 10**6)
+ROUND_SIGNALS = (
+    0, 100, 300, 700, 1500, 3500, 7000, 12_000, 25_000, 50_000, 120_000, 400_000, 2_000_000,
+)  # fmt: skip
 """By default there is a round for each of these that ε × rows reaches."""
 
 

@@ -11,7 +11,7 @@ from dpparty.study.model import Study
 CANDIDATE_WORK = 50
 ROUND_WORK = 45_000
 """For two classes, `USUAL_ROUNDS` and `USUAL_CANDIDATES`; larger jobs get more in proportion."""
-USUAL_ROUNDS = 8
+USUAL_ROUNDS = 9
 USUAL_CANDIDATES = 700
 MAX_ROUND_WORK = 1_500_000
 UNORDERED_FACTOR = 8
