@@ -20,8 +20,8 @@ class PaillierKeys:
     """A key pair that lives in one process's memory, and the key holder's fast encryption.
 
     A randomizer is hˣ for one random n-th power h and a fresh x wider than h's order (after
-    Damgård, Jurik and Nielsen), worked out modulo p² and q² from tables. That hides a plaintext from
-    whoever lacks the factors. It would hide nothing from the key holder: see `PeerKey`.
+    Damgård, Jurik and Nielsen), worked out modulo p² and q² from tables. That hides a plaintext
+    from whoever lacks the factors. It would hide nothing from the key holder: see `PeerKey`.
     """
 
     def __init__(self) -> None:
