@@ -70,13 +70,13 @@ def measure_scan(data: Path, scratch: Path, pictures: Path) -> None:
 def draw_scan(result, path: Path) -> None:
     names = list(result.columns)
     risk = np.full((len(names), len(names)), np.nan)
-    figure = Figure(figsize=(6.8, 5.6), layout="constrained")
+    figure = Figure(figsize=(7, 5.4), layout="constrained")
     panel = figure.subplots()
     for found in result.unsafe:
         x, y = names.index(found.columns[0]), names.index(found.columns[-1])
         risk[y, x] = found.rows_at_risk
         panel.text(x, y, f"{found.rows_at_risk:,}", ha="center", va="center", fontsize=8)
-    panel.imshow(risk, cmap="Oranges", norm=LogNorm(0.1, 1e8))
+    panel.imshow(risk, cmap="Oranges", norm=LogNorm(0.1, 1e8), aspect="auto")
     panel.set_xticks(range(len(names)), names, rotation=45, ha="right", rotation_mode="anchor")
     panel.set_yticks(range(len(names)), names)
     panel.spines[["top", "right"]].set_visible(False)

@@ -126,7 +126,7 @@ def fit(
     if as_json:
         print_json({"model": str(out), "columns": names, "dimensions": outputs})
     else:
-        text.say(f"Wrote {out}: {outputs} outputs from {text.some(names)}.")
+        text.say(f"Wrote {out}: a filter of dimension {outputs} over {text.some(names)}.")
         text.say("It was made from these rows without noise, and does not protect them.")
         text.say("Measure what it hides with `dpparty filter tradeoff`.")
 
@@ -164,7 +164,7 @@ def apply(
         stated = exact and float_above(exact)
         print_json({"out": str(out), "rows": rows, "dimensions": outputs, "epsilon": stated})
         return
-    text.say(f"Wrote {out}: {rows:,} rows of {outputs} features.")
+    text.say(f"Wrote {out}: {rows:,} × {outputs} numbers, a row for each row of the table.")
     if exact is None:
         text.say("Without noise there is no guarantee: a nonlinear attacker may learn the label.")
     else:

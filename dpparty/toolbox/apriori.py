@@ -17,9 +17,10 @@ ColumnSet = tuple[int, ...]
 
 MAX_SETS = 200_000
 """The most sets of one size that a search takes on."""
-MAX_WORK = 3_000_000_000
+MAX_WORK = 6_000_000_000
 """The most rows that a search counts, summed over its sets, unless it is given a size."""
 _SETS_TO_FORECAST_FROM = 200
+_ROWS_IN_CACHE = 2**17
 _SORT_COST = 4  # sorting a row costs about as much as tallying four
 
 
@@ -140,10 +141,9 @@ class _Counter:
         rare = np.flatnonzero((counts > 0) & (counts < self.k))
         if not rare.size:
             return None
+        order = np.argsort(counts[rare].astype(np.min_scalar_type(self.k)), kind="stable")
         rarest = []
-        for cell in rare[
-            np.argsort(counts[rare].astype(np.uint32), kind="stable")[: self.examples]
-        ]:
+        for cell in rare[order[: self.examples]]:
             if keys is None:
                 values = list(np.unravel_index(cell, sizes))
             else:
@@ -156,14 +156,13 @@ class _Counter:
         """Rows in each cell. It stops early once every possible cell has k rows."""
         cells = math.prod(sizes)
         counts = np.zeros(cells, np.int64)
-        step = max(16 * cells, 16_384)
-        for start in range(0, len(codes[0]), step):
-            keys = codes[0][start : start + step].astype(np.min_scalar_type(cells))
+        start, stop = 0, max(16 * cells, 1024)
+        while start < len(codes[0]) and counts.min() < self.k:
+            keys = codes[0][start:stop].astype(np.min_scalar_type(cells))
             for column, size in zip(codes[1:], sizes[1:], strict=True):
                 keys *= size
-                keys += column[start : start + step]
+                keys += column[start:stop]
             counts += np.bincount(keys, minlength=cells)
             self.work += len(keys) + cells
-            if counts.min() >= self.k:
-                break
+            start, stop = stop, min(4 * stop, stop + max(16 * cells, _ROWS_IN_CACHE))
         return counts

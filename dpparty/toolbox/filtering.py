@@ -124,7 +124,7 @@ def tradeoff(
     def score(transform: Any) -> dict[str, float]:
         known, unseen = transform(train.features), transform(test.features)
         linear = make_pipeline(StandardScaler(), LogisticRegression(max_iter=2000))
-        forest = ExtraTreesClassifier(50, min_samples_leaf=2, random_state=0)
+        forest = ExtraTreesClassifier(50, min_samples_leaf=2, max_leaf_nodes=1000, random_state=0)
         return {
             "task": linear.fit(known, train.task).score(unseen, test.task),
             "private": linear.fit(known, train.private).score(unseen, test.private),
@@ -163,13 +163,18 @@ def _read(
     for name in labels:
         if (empty := frame[name].isna().to_numpy()).any():
             raise InputError(f"In data row {empty.argmax() + 1}, {name!r} is empty. Fill it in.")
-    examples = Examples(features, pd.factorize(frame[task])[0], pd.factorize(frame[private])[0])
+    examples = Examples(features, _classes(frame[task]), _classes(frame[private]))
     if not split:
         return examples, None
     parts = frame[split].astype(str).str.lower()
     if set(parts) not in ({"train"}, {"train", "test"}):
         raise InputError(f"The column {split!r} must hold 'train' and 'test', and nothing else.")
     return examples, (parts == "train").to_numpy()
+
+
+def _classes(labels: pd.Series) -> np.ndarray:
+    """`Yes`, `yes` and `yes.` are one class."""
+    return pd.factorize(labels.astype(str).str.casefold().str.removesuffix("."))[0]
 
 
 def _as_pca(minimax: MinimaxFilter, features: pd.DataFrame) -> MinimaxFilter:

@@ -69,7 +69,7 @@ def numbers(frame: pd.DataFrame, names: Sequence[str], *, gaps: bool) -> NDArray
             cell = "empty" if empty[row] else quoted(str(frame[name].iloc[row]))
             raise InputError(
                 f"In data row {row + 1}, {name!r} is {cell}, which is not a usable number. "
-                "Fix the cell, or choose other columns with --columns."
+                "Fix the cell, or do without this column."
             )
     return matrix
 

@@ -116,7 +116,12 @@ def rows_at_risk(table: TableInput, k: int, columns: Sequence[str]) -> pd.DataFr
 
 
 def _factorize(frame: pd.DataFrame, names: Sequence[str]) -> tuple[list[Codes], list[pd.Index]]:
-    pairs = [pd.factorize(frame[name], use_na_sentinel=False) for name in names]
+    pairs = []
+    for name in names:
+        try:
+            pairs.append(pd.factorize(frame[name], use_na_sentinel=False))
+        except TypeError:
+            raise InputError(f"{name!r} holds lists or records. Choose other --columns.") from None
     return [codes for codes, _ in pairs], [pd.Index(values) for _, values in pairs]
 
 

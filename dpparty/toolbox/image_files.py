@@ -73,7 +73,8 @@ def _read_png(path: Path, head: bytes) -> NDArray[np.generic]:
         check_shape(1, image.height, image.width, 3)
         if depth == 16:
             return np.asarray(image)
-        colour = np.asarray(image.convert("RGB"))
+        black = Image.new("RGBA", image.size, "black")  # what transparency hid stays hidden
+        colour = np.asarray(Image.alpha_composite(black, image.convert("RGBA")))[..., :3]
     # A grey picture saved as colour stays one plane: three would be three views of it.
     return colour[..., 0] if (colour == colour[..., :1]).all() else colour
 

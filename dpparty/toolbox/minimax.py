@@ -61,7 +61,7 @@ class _Player:
     """A multinomial logistic regression that starts each fit from its last."""
 
     def __init__(self, labels: Labels) -> None:
-        self.truth = (labels[:, None] == np.arange(labels.max() + 1)).astype(np.float64)
+        self.truth = (labels[:, None] == np.unique(labels)).astype(np.float64)
         self.last: Floats | None = None
 
     def scatter(self, features: Floats) -> Floats:

@@ -96,7 +96,8 @@ def reconstruct_distribution(noisy: Floats, sigma: float, law: str) -> tuple[Flo
 
     From a uniform start, each step averages Bayes' posterior over the rows, which are binned too.
     """
-    observed, edges = np.histogram(noisy, _BINS)
+    margin = max(sigma / 100, np.abs(noisy).max() * 1e-12)  # a constant column needs bins too
+    observed, edges = np.histogram(noisy, _BINS, (noisy.min() - margin, noisy.max() + margin))
     middles = (edges[:-1] + edges[1:]) / 2
     chance = np.diff(NOISE_LAWS[law].cdf((edges[:, None] - middles) / sigma), axis=0)
     shares = np.full(_BINS, 1 / _BINS)

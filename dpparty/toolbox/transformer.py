@@ -24,6 +24,8 @@ from dpparty.toolbox.minimax import Floats, Labels, learn_projection
 
 FORMAT_VERSION = 1
 MAX_CLASSES = 1000
+MAX_FITTED_ROWS = 50_000
+"""A larger table's projection is learned from a random sample of this size."""
 NOISE_PLACES = ("after", "before")
 
 
@@ -69,8 +71,13 @@ class MinimaxFilter(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             raise InputError("The privacy weight must be from 0 to 1,000,000.")
         scaler = StandardScaler().fit(features)
         self.mean_, self.scale_ = scaler.mean_, scaler.scale_
+        used = np.sort(np.random.default_rng(0).permutation(rows)[:MAX_FITTED_ROWS])
         self.projection_ = learn_projection(
-            self.standardize(features), task, secret, dimensions, self.privacy_weight
+            self.standardize(features[used]),
+            task[used],
+            secret[used],
+            dimensions,
+            self.privacy_weight,
         )
         return self
 

@@ -93,6 +93,20 @@ def test_test_rows_do_not_shape_the_filter(table):
     assert model.mean_ == pytest.approx(table[table.part != "TEST"][FEATURES].mean().to_numpy())
 
 
+def test_a_label_s_spelling_makes_no_new_class(table):
+    typed = table.assign(task=table.task.mask(table.index % 2 == 0, table.task.str.upper() + "."))
+    typed = typed.rename(columns={"secret": "Secret "})
+    clean, messy = (fit_filter(rows, "task", "secret").projection_ for rows in (table, typed))
+    assert np.array_equal(clean, messy)
+
+
+def test_a_large_table_is_sampled_even_if_that_loses_a_class(table, monkeypatch):
+    monkeypatch.setattr("dpparty.toolbox.transformer.MAX_FITTED_ROWS", 300)
+    table.loc[:9, "secret"] = range(2, 12)
+    output = apply_filter(fit_filter(table, "task", "secret"), table, epsilon=None)
+    assert LogisticRegression().fit(output, table.task).score(output, table.task) > 0.9
+
+
 def test_the_tradeoff_beside_pca(table, tmp_path):
     scores = tradeoff(table, "task", "secret", epsilons=[0.01, 1000], plot=tmp_path / "plot.svg")
     clear = scores[scores.noise.isna()].set_index("method")

@@ -83,8 +83,9 @@ def test_a_study_shows_the_first_safe_level(tmp_path):
         ({"k": 1}, "at least 2"),
         ({"k": 2, "columns": ["agee"]}, "no column 'agee'.*'age'"),
         ({"k": 2, "columns": ["age", "age"]}, "twice"),
+        ({"k": 2, "columns": ["visits"]}, "holds lists"),
     ],
 )
 def test_bad_arguments_are_named(arguments, cause):
     with pytest.raises(InputError, match=cause):
-        scan(pd.DataFrame({"age": [1, 2]}), **arguments)
+        scan(pd.DataFrame({"age": [1, 2], "visits": [[1], [2]]}), **arguments)

@@ -88,6 +88,12 @@ def test_files_round_trip(shape, dtype, suffix, tmp_path):
     assert back.dtype == dtype and np.array_equal(back, pixels)
 
 
+def test_what_transparency_hid_stays_hidden(tmp_path):
+    grey_and_alpha = np.array([[[200, 255], [200, 0]], [[9, 255], [9, 255]]], np.uint8)
+    Image.fromarray(grey_and_alpha).save(tmp_path / "in.png")
+    assert read_image(tmp_path / "in.png").squeeze().tolist() == [[200, 0], [9, 9]]
+
+
 def test_negative_pixels_keep_their_order_in_a_png(tmp_path):
     result = perturb(phantom("int16", 3000) - 1000, out=tmp_path / "out.png")
     assert np.array_equal(Image.open(tmp_path / "out.png"), result.pixels.astype(int) + 32768)

@@ -41,6 +41,15 @@ def test_independent_columns_are_not_made_worse(columns, equal, sigma, seed):
     assert result.little_recoverable and result.rmse["spectral"] <= result.rmse["noisy"]
 
 
+@pytest.mark.parametrize("sigma", [1.0, None])
+def test_few_rows_and_long_tails_do_not_pass_for_structure(sigma):
+    random = np.random.default_rng(0)
+    original = pd.DataFrame(random.lognormal(size=(30, 25))).add_prefix("x")
+    original.iloc[0, :5] = 100
+    noisy = original + random.normal(size=original.shape)
+    assert audit(noisy, sigma).recovered.equals(noisy)
+
+
 def test_an_unrelated_column_survives_an_estimated_sigma():
     noisy, _ = low_rank()
     noisy["flag"] = np.random.default_rng(1).integers(0, 2, len(noisy))

@@ -35,3 +35,9 @@ def test_two_humps_are_recovered_from_under_the_noise(law):
     truth, before = (np.histogram(values, edges)[0] / 10_000 for values in (true, noisy))
     assert shares.min() >= 0 and shares.sum() == pytest.approx(1)
     assert np.abs(shares - truth).sum() < 0.4 * np.abs(before - truth).sum()
+
+
+@pytest.mark.parametrize(("value", "sigma"), [(0, 1), (1e18, 1), (1, 1e30), (1, 1e-30)])
+def test_a_constant_column_has_a_distribution(value, sigma):
+    _, shares = spectral.reconstruct_distribution(np.full(30, float(value)), sigma, "gaussian")
+    assert shares.sum() == pytest.approx(1)
