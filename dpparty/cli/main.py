@@ -1,6 +1,8 @@
 """The `dpparty` command."""
 
+import io
 import sys
+from typing import Annotated
 
 import typer
 
@@ -24,7 +26,26 @@ app.add_typer(analyst.commands)
 app.add_typer(toolbox.commands)
 
 
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"dpparty {version('dpparty')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", help="Show the version and exit.", callback=_print_version)
+    ] = False,
+) -> None:
+    """Options that come before any command."""
+
+
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # not every terminal has ε
     try:
         app(prog_name="dpparty")
     except DppartyError as error:
