@@ -47,7 +47,7 @@ def covered(release, snapshot, rng):
             for name, known in labels.items()
             if len(known) > 1 and rng.random() < breadth
         }
-        truth = table.truth[table[list(question)].isin(question).all(axis=1)].sum()
+        truth = table.truth[table.isin(question)[list(question)].all(axis=1)].sum()
         answer = release.count(question)
         yield answer.low <= truth <= answer.high
 
