@@ -9,9 +9,11 @@ from itertools import groupby
 
 import numpy as np
 
-from dpparty.privacy.noise import add_noise
+from dpparty.privacy.noise import add_noise, noise_scale, variance
 from dpparty.protocol.budget import totals_epsilon
 from dpparty.protocol.topdown import noisy_counts, select
+from dpparty.release.metrics import score_cells
+from dpparty.release.smoothing import class_probabilities
 from dpparty.study.columns import codes_of
 
 
@@ -95,10 +97,37 @@ def _members(node, size):
     return np.bincount(codes_of(node), minlength=size).astype(float)
 
 
-def plain_release(study, request, snapshot, rng):
-    """The selection, both owners' noisy counts together, and the selector with its costs."""
+class NoPeer(EmptyPeer):
+    """For one owner alone, who needs no second noise."""
+
+    def exchange(self, array):
+        return np.zeros_like(array)
+
+
+def plain_release(study, request, snapshot, rng, owners=2):
+    """The selection, all owners' noisy counts together, and the selector with its costs."""
     selector = PlainSelector(rng)
-    peer = EmptyPeer(totals_epsilon(study, request))
+    peer = (EmptyPeer if owners == 2 else NoPeer)(totals_epsilon(study, request))
     selection = select(study, request, snapshot, peer, selector)
-    counts = add_noise(noisy_counts(selection, snapshot), selection.counts_row_epsilon)
+    counts = noisy_counts(selection, snapshot)
+    if owners == 2:
+        counts = add_noise(counts, selection.counts_row_epsilon)
     return selection, counts, selector
+
+
+def plain_scores(study, request, train, test, owners=2):
+    """One release's accuracy and AUC with the package's classifier, its cells, and its selector."""
+    selection, counts, selector = plain_release(
+        study, request, train, np.random.default_rng(), owners
+    )
+    grid = counts.reshape(*(size for size in selection.cut.shape if size > 1), -1)
+    noise = owners * variance(noise_scale(selection.counts_row_epsilon))
+    result = score_cells(class_probabilities(grid, noise), test.count(selection.cut), study.classes)
+    return result.accuracy, result.auc, selection.cut.cells, selector
+
+
+def encoded_snapshot(study, table, repeats=1):
+    from dpparty.tables.rows import encode_rows  # slow to import
+
+    rows = encode_rows(study, table, need_target=True)
+    return ArraySnapshot(study, rows.codes, rows.target, repeats)

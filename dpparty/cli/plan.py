@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from dpparty.cli.options import EpsilonOption, ScoreOption, SpecializationsOption
 from dpparty.cli.output import JsonOption, print_json
 from dpparty.errors import InputError
 
@@ -20,7 +21,7 @@ commands = typer.Typer()
 
 @commands.command()
 def plan(
-    epsilon: Annotated[str, typer.Option(metavar="E", help="The ε for one person.")],
+    epsilon: EpsilonOption,
     study_file: Annotated[
         Path | None, typer.Argument(metavar="[STUDY]", help="A study file; then no home is needed.")
     ] = None,
@@ -31,12 +32,8 @@ def plan(
     study: Annotated[
         str | None, typer.Option(metavar="NAME", help="Which of the owners' studies.")
     ] = None,
-    score: Annotated[
-        str, typer.Option(metavar="grid|paper", help="How splits are scored.")
-    ] = "grid",
-    specializations: Annotated[
-        int | None, typer.Option(metavar="H", help="How many splits [default: from ε and rows].")
-    ] = None,
+    score: ScoreOption = "grid",
+    specializations: SpecializationsOption = None,
     home: Annotated[
         Path | None, typer.Option(envvar="DPPARTY_HOME", help="The home whose study to use.")
     ] = None,

@@ -3,6 +3,7 @@
 Every raw value maps to one code in `range(column.size)`. Missing, where it is allowed, is the last.
 """
 
+from collections.abc import Callable
 from datetime import date, timedelta
 from functools import cached_property
 from itertools import pairwise
@@ -189,13 +190,13 @@ class CategoricalColumn(_Column):
         nodes.pop(ROOT_LABEL, None)
         return nodes | {name: 1 << code for code, name in enumerate(self.names)}
 
-    def parts(self, node: Node) -> Children:
-        """The largest groups and single values that make up the node, other than itself."""
-        return _cover(node, [group for group in self._group_nodes if group != node])
-
     @cached_property
-    def _group_nodes(self) -> list[Node]:
-        return [span(start, stop) for _, start, stop in self.groups]
+    def _groups_at(self) -> dict[int, list[Node]]:
+        """The groups that start at each code, widest first."""
+        groups: dict[int, list[Node]] = {}
+        for _, start, stop in self.groups:
+            groups.setdefault(start, []).append(span(start, stop))
+        return groups
 
     @cached_property
     def _node_names(self) -> dict[Node, str]:
@@ -205,7 +206,7 @@ class CategoricalColumn(_Column):
     def _split(self, node: Node) -> list[Children]:
         if self.ordered:
             return _split_in_order(node)
-        parts = self.parts(node)
+        parts = self._cover(node, lambda group: group != node)
         if len(parts) == 1:
             return []
         if self.groups or len(parts) == 2:
@@ -214,7 +215,7 @@ class CategoricalColumn(_Column):
 
     def _label(self, node: Node) -> str:
         names = self._node_names
-        parts = _cover(node, [group for group in self._group_nodes if group in names])
+        parts = self._cover(node, names.__contains__)
         shown = [names[parts[0]].translate(_ESCAPES)]
         for part in parts[1:]:
             if sum(map(len, shown)) + len(shown) > _LABEL_LENGTH:
@@ -223,6 +224,16 @@ class CategoricalColumn(_Column):
             shown.append(names[part].translate(_ESCAPES))
         return "{" + "|".join(shown) + "}"
 
+    def _cover(self, node: Node, usable: Callable[[Node], bool]) -> Children:
+        """The widest usable groups and the single codes that make up the node, in code order."""
+        parts = []
+        while node:
+            code = bounds(node)[0]
+            groups = (g for g in self._groups_at.get(code, ()) if g & node == g and usable(g))
+            parts.append(next(groups, 1 << code))
+            node ^= parts[-1]
+        return tuple(parts)
+
 
 Column: TypeAlias = Annotated[NumericColumn | CategoricalColumn, Field(discriminator="kind")]
 
@@ -230,13 +241,3 @@ Column: TypeAlias = Annotated[NumericColumn | CategoricalColumn, Field(discrimin
 def _split_in_order(node: Node) -> list[Children]:
     start, stop = bounds(node)
     return [(span(start, at), span(at, stop)) for at in range(start + 1, stop)]
-
-
-def _cover(node: Node, groups: list[Node]) -> Children:
-    """Write a node as the earliest `groups` that fit and then single codes, in code order."""
-    parts = []
-    for group in groups:
-        if group & node == group:
-            parts.append(group)
-            node ^= group
-    return tuple(sorted(parts + [1 << code for code in codes_of(node).tolist()]))
