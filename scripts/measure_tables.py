@@ -29,7 +29,17 @@ from local_postgres import local_postgres
 
 EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
 ADULT = EXAMPLES / "adult" / "study.toml"
-CASES = ["parquet", "csv", "postgres", "spark", "growth", "wide", "hierarchy", "classes", "diabetes"]
+CASES = [
+    "parquet",
+    "csv",
+    "postgres",
+    "spark",
+    "growth",
+    "wide",
+    "hierarchy",
+    "classes",
+    "diabetes",
+]
 CHUNK = 500_000
 # Columns that a made-up row takes together from one real row of its class.
 KIN = [

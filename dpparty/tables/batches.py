@@ -27,6 +27,10 @@ def text_batch(rows: list[list[str]], lines: list[int], places: Sequence[int]) -
     return Batch(columns, np.array(lines, np.int64))
 
 
+def one_array(values: pa.ChunkedArray) -> pa.Array:
+    return values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
+
+
 def is_typed_number(values: pa.Array) -> bool:
     """Whether the table itself says that these are numbers, so that `decimal` has no say."""
     kind = values.type.value_type if pa.types.is_dictionary(values.type) else values.type

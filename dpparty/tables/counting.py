@@ -1,9 +1,11 @@
 """The counting logic, written once for every engine. Only counts come back."""
 
+import itertools
 import math
 import secrets
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import Any
 
 import ibis
 import numpy as np
@@ -46,7 +48,7 @@ def kept_rows(study: Study, coded: Expression) -> Expression:
 class EngineSnapshot:
     """A `Snapshot` of kept rows that lie in an engine and no longer change.
 
-    One query a round fills a histogram of [cell, class, code], with all columns' codes side by
+    One pass a round fills a histogram of [cell, class, code], with all columns' codes side by
     side. After a split it reads only the smaller children's rows: the rest follows from the last.
     """
 
@@ -54,12 +56,14 @@ class EngineSnapshot:
         self._engine = engine
         self._rows = rows
         self._classes = study.target.size
-        self._starts = np.cumsum([0, *(column.size for column in study.columns)]).tolist()
+        self._starts = (0, *itertools.accumulate(column.size for column in study.columns))
         self._last: tuple[Cut, Counts] | None = None
 
     def count(self, cut: Cut) -> Counts:
         keys = self._rows.select(key=self._cell_and_class(self._rows, cut))
-        return self._tally(keys, (cut.cells, self._classes))
+        return self._tally(
+            keys.group_by("key").aggregate(n=keys.count()), (cut.cells, self._classes)
+        )
 
     def count_splits(self, cut: Cut, splits: Sequence[Split]) -> list[Counts]:
         histogram = self._histogram(cut)
@@ -108,13 +112,9 @@ class EngineSnapshot:
         return histogram
 
     def _read(self, rows: Expression, cut: Cut) -> Counts:
-        *starts, width = self._starts
-        codes = [rows[predictor(j)].cast("int32") + start for j, start in enumerate(starts)]
-        long = rows.select(
-            first=self._cell_and_class(rows, cut) * width, code=ibis.array(codes).unnest()
-        )
-        keys = long.select(key=long["first"] + long.code)
-        return self._tally(keys, (cut.cells, self._classes, width))
+        placed = rows.mutate(place=self._cell_and_class(rows, cut).cast("int32"))
+        query = _histogram_query(self._engine.store("placed", placed).op(), self._starts)
+        return self._tally(query, (cut.cells, self._classes, self._starts[-1]))
 
     def _cell_and_class(self, rows: Expression, cut: Cut) -> Expression:
         key, stride = rows[TARGET].cast("int64"), self._classes
@@ -124,14 +124,28 @@ class EngineSnapshot:
                 stride *= len(cut.nodes[j])
         return key
 
-    def _tally(self, keys: Expression, shape: tuple[int, ...]) -> Counts:
-        found = self._engine.fetch(keys.group_by("key").aggregate(n=keys.count()))
+    def _tally(self, query: Expression, shape: tuple[int, ...]) -> Counts:
+        found = self._engine.fetch(query)
         counts = np.zeros(math.prod(shape), np.int64)
-        counts[found["key"].to_numpy()] = found["n"].to_numpy()
+        for batch in found.to_batches():  # `to_numpy` would load pandas into every node
+            counts[np.from_dlpack(batch["key"]).astype(np.intp)] = np.from_dlpack(batch["n"])
         return counts.reshape(shape)
 
     def _of_column(self, histogram: Counts, j: int) -> Counts:
         return histogram[..., self._starts[j] : self._starts[j + 1]]
+
+
+@lru_cache(maxsize=8)
+def _histogram_query(table: Any, starts: tuple[int, ...]) -> Expression:
+    """The same in every round, so it is built and compiled once."""
+    rows, parts = table.to_expr(), []
+    for j, start in enumerate(starts[:-1]):
+        counts = rows.group_by("place", code=predictor(j)).aggregate(n=rows.count())
+        key = counts.place.cast("int64") * starts[-1] + counts.code + start
+        parts.append(counts.select(key=key, n="n"))
+    while len(parts) > 1:  # in pairs: a chain of 500 unions is too deep for the compilers
+        parts = [ibis.union(*parts[at : at + 2]) for at in range(0, len(parts), 2)]
+    return parts[0]
 
 
 def _look_up(table: Counts, code: Expression) -> Expression:

@@ -18,7 +18,8 @@ from dpparty.tables.source import Origin
 _CAUSES = re.compile(
     r"password authentication failed|no password supplied|no pg_hba.conf entry|connection refused"
     r"|permission denied|does not exist|cannot be found|timeout|could not translate host name"
-    r"|failed to resolve host|read-only transaction|during recovery|no space left|java gateway",
+    r"|failed to resolve host|read-only transaction|during recovery|no space left|java gateway"
+    r"|no equivalent in encoding",
     re.IGNORECASE,
 )
 

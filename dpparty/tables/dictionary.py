@@ -6,6 +6,7 @@ every cast is of text that a pattern has passed, or of NULL.
 
 import math
 import re
+import unicodedata
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import lru_cache
@@ -58,6 +59,11 @@ def spellings_of(column: Column, mapped: dict[str, int], typed_number: bool) -> 
             for text, length, _, code in rows
             if length == WHOLE and re.match("0[0-9]", text)
         ]
+    # An accent may be stored inside its letter or after it.
+    for form in ("NFC", "NFD"):
+        for text, length, rank, code in rows.copy():
+            if (other := unicodedata.normalize(form, text)) != text:
+                rows.append((other, length if length == WHOLE else len(other), rank + 1, code))
     return pa.table(list(map(list, zip(*rows, strict=True))), SPELLINGS)
 
 
@@ -84,7 +90,7 @@ def dictionary_query(notation: Notation) -> Expression:
         ibis.table(ibis.Schema.from_pyarrow(schema), own_name(name))
         for name, schema in (("values", VALUES), ("spellings", SPELLINGS), ("bins", BINS))
     )
-    padding = f"[{formats.PADDING}]+"
+    padding = formats.one_of(formats.PADDING) + "+"
     values = values.mutate(text=values.raw.re_replace(f"^{padding}|{padding}$", ""))
     parts = _PARTS[notation.kind](values.text, notation)
     values = values.mutate(folded=_fold(values.text, notation.decimal), **parts)

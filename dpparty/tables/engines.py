@@ -7,6 +7,7 @@ from typing import Any, Self, TypeAlias
 
 import duckdb
 import ibis
+import ibis.backends.sql.compilers  # now, and not in the middle of a first release
 import pyarrow as pa
 
 Expression: TypeAlias = Any
@@ -69,6 +70,7 @@ class DuckDB(Engine):
             config={
                 "autoinstall_known_extensions": False,
                 "autoload_known_extensions": False,
+                "perfect_ht_threshold": 20,  # count in plain arrays, up to 2^20 groups
                 "preserve_insertion_order": False,
                 "temp_directory": str(spill_folder or ""),
             }

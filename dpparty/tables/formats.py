@@ -16,9 +16,16 @@ ISO_DATE = "%Y-%m-%d"
 UNAMBIGUOUS_DATES = (ISO_DATE, "%Y%m%d", "%d %b %Y", "%b %d %Y")
 
 _GROUPING = " '\u2019\u00a0\u202f"
+_SIGNS = "-+\u2212"
 # PostgreSQL raises on a number past a double's range; these bounds keep inside it.
 _DIGITS = "[0-9]{1,40}"
 _EXPONENT = "(?:[eE][-+]?0?(?:[0-9]{1,2}|1[0-9]{2}|2[0-5][0-9]))?"
+
+
+def one_of(characters: str) -> str:
+    """Only ASCII goes in the class: a database may take other characters for their bytes."""
+    narrow = "".join(filter(str.isascii, characters))
+    return f"(?:{'|'.join([f'[{narrow}]', *(c for c in characters if not c.isascii())])})"
 
 
 def number_pattern(decimal: DecimalMark) -> str:
@@ -27,18 +34,18 @@ def number_pattern(decimal: DecimalMark) -> str:
     separators = _GROUPING + {None: "", ".": ",", ",": "."}[decimal]
     lead, group = "[1-9][0-9]{0,2}", "[0-9]{3}"
     forms = [
-        f"(?:{_DIGITS}|{lead}(?:[{separators}]{group}){{1,6}})(?:{mark}[0-9]{{0,40}})?",
+        f"(?:{_DIGITS}|{lead}(?:{one_of(separators)}{group}){{1,6}})(?:{mark}[0-9]{{0,40}})?",
         f"{mark}{_DIGITS}",
     ]
     if decimal is None:
         forms += [f"{lead}(?:,{group}){{2,6}}", f"{lead}(?:,{group}){{1,6}}[.]{_DIGITS}"]
-    return f"^[-+\u2212]?(?:{'|'.join(forms)}){_EXPONENT}$"
+    return f"^{one_of(_SIGNS)}?(?:{'|'.join(forms)}){_EXPONENT}$"
 
 
 def number_rewrites(decimal: DecimalMark) -> list[tuple[str, str]]:
     """The (pattern, replacement) steps from a match of `number_pattern` to what a cast reads."""
     group = "." if decimal == "," else ","
-    return [(f"[{group}{_GROUPING}]", ""), ("\u2212", "-"), (",", ".")]
+    return [(one_of(group + _GROUPING), ""), ("\u2212", "-"), (",", ".")]
 
 
 @dataclass(frozen=True)

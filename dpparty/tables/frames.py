@@ -76,7 +76,8 @@ def _tidy(values: pa.Array, origin: Origin, name: str, problems: Problems) -> pa
     if all_numbers(decimal):
         text = _as_numbers(text, decimal)
     elif decimal is None and (all_numbers(",") or all_numbers(".")):
-        example = text.filter(pc.match_substring(text, ","))[0].as_py()
+        certain = pc.match_substring_regex(text, formats.number_pattern(None))
+        example = text.filter(pc.invert(certain))[0].as_py()
         problems.add(f"{quoted(example)} depends on the decimal mark. {formats.DECIMAL_HINT}", name)
     return text.take(grouped.indices)
 

@@ -2,6 +2,7 @@
 
 import re
 import statistics
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeVar
 
@@ -30,18 +31,23 @@ def find_header(
     }
     if any(found.values()):
         return max(found, key=lambda key: (found[key], -key[1]))
-    candidates = []
-    for reading, rows in readings.items():
-        filled = {at: sum(bool(cell.strip()) for cell in row) for at, row in enumerate(rows)}
-        if used := [at for at in filled if filled[at]]:
-            width = statistics.median_high(len(rows[at]) for at in used)
-            most = statistics.median_high(filled[at] for at in used)
-            wide = (
-                at for at in used if len(rows[at]) >= width - 1 and filled[at] >= most - (most > 3)
-            )
-            at = next(wide, used[0])
-            candidates.append(((most == 1, at, -most), (reading, at)))
-    return min(candidates, key=lambda c: c[0])[1] if candidates else (next(iter(readings)), 0)
+    guesses = {reading: _first_full_row(rows) for reading, rows in readings.items()}
+    reading = min(guesses, key=lambda r: (guesses[r][1] < 2, guesses[r][0], -guesses[r][1]))
+    return reading, guesses[reading][0]
+
+
+def _first_full_row(rows: Sequence[Sequence[str]]) -> tuple[int, int]:
+    """Where it is, and how many cells most rows fill. An index column may have no name."""
+    filled = {at: n for at, row in enumerate(rows) if (n := sum(bool(c.strip()) for c in row))}
+    if not filled:
+        return 0, 0
+    most = statistics.median_high(filled.values())
+    width = statistics.median_high(len(rows[at]) for at in filled)
+    for at, n in filled.items():
+        unnamed_index = not rows[at][0] and n == width - 1
+        if unnamed_index or (3 * n > 2 * most and len(rows[at]) >= width - 1):
+            return at, most
+    return min(filled), most
 
 
 def names_in(row: Iterable[str], names: Iterable[str]) -> int:
@@ -82,4 +88,4 @@ def locate(
 
 
 def _loose(name: str) -> str:
-    return re.sub(r"[\s_-]+", " ", name.strip(PADDING).casefold())
+    return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFKC", name.strip(PADDING)).casefold())

@@ -15,7 +15,7 @@ import pyarrow as pa
 from dpparty.errors import InputError
 from dpparty.study.model import Study
 from dpparty.tables.check import CheckReport, examine
-from dpparty.tables.counting import EngineSnapshot, kept_rows
+from dpparty.tables.counting import EngineSnapshot, kept_rows, usable
 from dpparty.tables.databases import Database, connect
 from dpparty.tables.dictionary import VALUES
 from dpparty.tables.engines import DuckDB
@@ -40,8 +40,11 @@ def install_table(study: Study, table: TableInput, folder: Path) -> CheckReport:
     origin = Origin.of(table)
     with examine(study, origin) as examined:
         examined.report.raise_problems()
+        codes, left_out = examined.file_codes, examined.report.left_out
+        if codes is not None and (left_out["no_target"] or left_out["no_person_id"]):
+            rows = examined.engine.upload("coded", codes)
+            codes = examined.engine.fetch(rows.filter(usable(rows)))
     about = {"format": FORMAT, "study": study.digest, "source": None}
-    codes = examined.file_codes
     if codes is None:
         codes = pa.table({})
         about["source"] = origin.source.model_dump_json(by_alias=True, exclude_unset=True)
@@ -81,7 +84,9 @@ def open_snapshot(study: Study, folder: Path) -> Iterator[Snapshot]:
         return
     with DuckDB(spill_folder=folder / "spill") as engine:
         rows = engine.upload("coded", stored)
-        yield EngineSnapshot(study, engine, engine.store("kept", kept_rows(study, rows)))
+        if study.person.id is not None:
+            rows = engine.store("kept", kept_rows(study, rows))
+        yield EngineSnapshot(study, engine, rows)
 
 
 def _find_columns(study: Study, origin: Origin, database: Database) -> LiveTable:

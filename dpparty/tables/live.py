@@ -53,7 +53,7 @@ class LiveTable:
         )
 
     def report(self, problems: Problems) -> None:
-        """After `encode`, for the steward alone: the commonest bad values, and numbers out of range."""
+        """After `encode`, for the steward: the commonest bad values, and numbers out of range."""
         for field, read in self._dictionaries:
             bad = read.filter(read.code < field.lowest_good_code)
             outside = ibis.literal(False)

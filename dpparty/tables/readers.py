@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from dpparty.errors import InputError
 from dpparty.study.files import suggest
-from dpparty.tables.batches import Batch, Rows, text_batch
+from dpparty.tables.batches import Batch, Rows, one_array, text_batch
 from dpparty.tables.delimited import open_delimited
 from dpparty.tables.formats import DecimalMark
 from dpparty.tables.header import SEARCHED_LINES, find_header, names_in
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _PARQUET = (".parquet", ".parq", ".pq")
-_BATCH_CELLS = 1 << 24
+_BATCH_CELLS = 1 << 22
 
 
 def problems_of(origin: Origin) -> Problems:
@@ -69,7 +69,7 @@ def _is_workbook(path: Path) -> bool:
 def _frame_rows(frame: pd.DataFrame) -> Rows:
     def as_array(column: pd.Series) -> pa.Array:
         try:
-            return pa.chunked_array(pa.array(column, from_pandas=True)).combine_chunks()
+            return one_array(pa.chunked_array(pa.array(column, from_pandas=True)))
         except (pa.ArrowException, OverflowError):  # objects of several types
             return pa.array(map(_cell_text, column), pa.string(), mask=column.isna().to_numpy())
 
@@ -104,9 +104,9 @@ def _parquet_rows(path: Path) -> Rows:
         first, held = 1, []
         for piece in itertools.chain(pieces, [None]):
             held += [] if piece is None else [piece]
-            if held and (piece is None or sum(map(len, held)) >= size // 2):
+            if held and (piece is None or sum(map(len, held)) >= size // 8):
                 table = pa.Table.from_batches(held)
-                columns = [table[name].combine_chunks() for name in names]
+                columns = [one_array(table[name]) for name in names]
                 yield Batch(columns, first + np.arange(len(table)))
                 first, held = first + len(table), []
 
@@ -119,22 +119,25 @@ def _workbook_rows(path: Path, source: Source, names: Sequence[str]) -> Rows:
         title: [list(map(_cell_text, row)) for row in rows[:SEARCHED_LINES]]
         for title, rows in sheets.items()
     }
-    if source.header is None:
-        title, at = find_header(tops, names)
-        header, start = tops[title][at], at + 1
-    else:
-        title, header, start = next(iter(sheets)), source.header, 0
-    found = names_in(header, names)
-    rivals = [
-        other
-        for other, top in tops.items()
-        if source.header or not names or any(names_in(row, names) == found > 0 for row in top)
-    ]
-    if len(rivals) > 1:
+    # The table is on the sheet with the most of the names or, with none, on the widest.
+    fit = {
+        title: (
+            max(names_in(row, names) for row in top),
+            0 if names and not source.header else len(top[0]),
+        )
+        for title, top in tops.items()
+    }
+    rivals = [title for title in tops if fit[title] == max(fit.values())]
+    title = rivals[0]
+    if len(rivals) > 1 and any(fit[title]):
         raise InputError(
             f"{path}: the table could be on sheet {rivals[0]!r} or {rivals[1]!r}. "
             'Name one in a source file, as sheet = "NAME".'
         )
+    header, start = source.header, 0
+    if header is None:
+        at = find_header({title: tops[title]}, names)[1]
+        header, start = tops[title][at], at + 1
     renamed = {source.name_in_table(name): name for name in source.columns}
     decimals = [source.decimal_of(renamed.get(name, name)) for name in header]
 

@@ -138,6 +138,20 @@ def test_a_write_in_the_middle_of_the_snapshot_is_not_seen(study, postgres, tmp_
     assert_reads_as(study, table, rows)
 
 
+def test_bytes_that_are_no_text_cost_their_row_alone(study, postgres, tmp_path, monkeypatch):
+    postgres.connection.execute(
+        "CREATE DATABASE bytes ENCODING SQL_ASCII LOCALE 'C' TEMPLATE template0"
+    )
+    url = postgres.url.removesuffix("postgres") + "bytes"
+    monkeypatch.setenv("CLINIC_URL", url)
+    legacy, rows = Postgres(url + "?client_encoding=utf8"), make_rows()
+    install_table(study, source(tmp_path, legacy.create(rows, TEXT)), tmp_path)
+    with legacy.connection:
+        legacy.connection.execute(r"INSERT INTO visits (age, outcome) VALUES (E'\xe25', 'home')")
+    with open_snapshot(study, tmp_path) as snapshot:
+        assert_counts(study, snapshot, codes(rows), 1)
+
+
 def test_only_counts_leave_the_database(study, postgres, tmp_path, monkeypatch):
     install_table(study, source(tmp_path, postgres.create(make_rows(), TYPES)), tmp_path)
     results, execute = [], databases.PostgreSQL._execute
@@ -161,7 +175,7 @@ def test_probe_notices_a_lost_column_or_table(study, postgres, tmp_path):
     install_table(study, source(tmp_path, postgres.create([], TYPES)), tmp_path)
     assert PASSWORD.encode() not in (tmp_path / FILE_NAME).read_bytes()
     postgres.connection.execute("ALTER TABLE visits RENAME age TO ages")
-    with pytest.raises(InputError, match="no column 'age'. Did you mean 'ages'"):
+    with pytest.raises(InputError, match=r"no column 'age'. Did you mean 'ages'"):
         probe_table(study, tmp_path)
     postgres.connection.execute("DROP TABLE visits")
     with pytest.raises(InputError, match="does not exist"):

@@ -124,7 +124,7 @@ def test_both_parsers_agree_across_block_edges(tmp_path_factory, rows, block):
 def test_data_frame_and_parquet(study, tmp_path, monkeypatch):
     frame = pd.DataFrame(ROWS, columns=HEADER)
     assert_reads_as(study, frame, ROWS)
-    monkeypatch.setattr(readers, "_BATCH_CELLS", 16 * 100)
+    monkeypatch.setattr(readers, "_BATCH_CELLS", 16 * 200)
     frame.to_parquet(tmp_path / "t.parquet", row_group_size=17)
     assert_reads_as(study, tmp_path / "t.parquet", ROWS)
     frame.fillna({"outcome": "?"}).to_parquet(tmp_path / "parts", partition_cols=["outcome"])
@@ -149,10 +149,18 @@ def test_excel(study, tmp_path):
     assert_reads_as(study, source(tmp_path, settings, "t.xlsx"), ROWS)
 
 
+def test_a_merged_cell_counts_in_each_of_its_rows(study, tmp_path):
+    rows = [["p", 40, 1, None, "3", "250", "home", ""] for _ in range(3)]
+    book = openpyxl.load_workbook(workbook(tmp_path / "t.xlsx", visits=[HEADER, *rows]))
+    book["visits"].merge_cells("B2:B4")
+    book.save(tmp_path / "t.xlsx")
+    assert_reads_as(study, tmp_path / "t.xlsx", rows)
+
+
 def test_excel_with_two_fitting_sheets(study, tmp_path):
     bad = [HEADER, [], ["p", "old", 1, None, "3", "250", "home"]]
     path = workbook(tmp_path / "t.xlsx", old=bad, new=[HEADER, *ROWS])
-    with pytest.raises(InputError, match="'old' or 'new'.*sheet ="):
+    with pytest.raises(InputError, match=r"'old' or 'new'.*sheet ="):
         check_table(study, path)
     assert_reads_as(study, source(tmp_path, 'sheet = "new"', "t.xlsx"), ROWS)
     with pytest.raises(InputError, match="row 3: 'old' is not a number"):

@@ -1,0 +1,80 @@
+import json
+import sys
+
+import pytest
+
+from dpparty.cli.main import main
+from dpparty.study.load import load_study
+
+STUDY = """
+name = "s"
+target = "outcome"
+person.one_row_each = true
+columns.age = { range = [0, 100], splits = [40] }
+columns.ward.values = ["East", "West"]
+columns.outcome.values = ["home", "stay"]
+"""
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "study.toml").write_text(STUDY)
+
+    def run(command, table):
+        (tmp_path / "t.csv").write_text(table)
+        monkeypatch.setattr(sys, "argv", ["dpparty", *command.split()])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code, *capsys.readouterr()
+
+    return run
+
+
+def test_counts_rows_left_out_and_a_warning(run):
+    table = "age,ward,outcome\n30,east,home\n400,East,stay\n50,,stay\n20,West,\n"
+    status, out, error = run("check study.toml t.csv", table)
+    assert status == 0
+    assert "ward\n  2  East\n  0  West\n  1  (missing)\n" in out
+    assert out.endswith("Rows kept: 3. Left out: 1 with no target.\n")
+    assert error.startswith("warning: column 'age': 1 row (25%) outside the range 0 to 100")
+    report = json.loads(run("check study.toml t.csv --json", table)[1])
+    assert report["rows"] == 3
+    assert report["counts"]["age"] == {"(-inf,40)": 1, "[40,inf)": 2, "(missing)": 0}
+    assert report["counts"]["outcome"] == {"home": 1, "stay": 2}
+
+
+def test_all_problems_at_once(run):
+    table = "Title\nage,ward,result\n" + "1,Eastt,home\n" * 7 + "\nold,West,home\n1,West\n"
+    assert run("check study.toml t.csv", table) == (
+        2,
+        "",
+        "error: t.csv has 4 problems:\n"
+        "  there is no column 'outcome'. If it has another name, give that in a source file as "
+        'from = "NAME".\n'
+        "  line 12: the row has 2 of the header's 3 fields. Check its quotes and separators "
+        "(','; a source file can set `delimiter`).\n"
+        "  column 'age', line 11: 'old' is not a number. If it means missing, add it to the "
+        "study's `missing` list.\n"
+        "  column 'ward', lines 3, 4, 5, 6, 7 and 2 more: 'Eastt' is not listed in the study. "
+        "Did you mean 'East'?\n",
+    )
+
+
+def test_a_flood_of_problems_stays_short_and_adds_up(run):
+    table = "age,ward,outcome\n" + "".join(f"1,w{n},home\n" for n in range(500))
+    status, out, error = run("check study.toml t.csv --json", table)
+    report = json.loads(out)
+    assert (status, len(error.splitlines())) == (2, 22)
+    assert sum(problem["rows"] for problem in report["problems"]) == 500
+    assert report["left_out"]["problems"] == 500
+
+
+def test_a_draft_warns_and_overwrites_nothing(run, tmp_path):
+    table = "age,outcome\n30,home\n44,stay\n51,home\n"
+    status, _, error = run("study draft t.csv --out draft.toml", table)
+    assert (status, "they leak" in error) == (0, True)
+    assert not load_study(tmp_path / "draft.toml").reviewed
+    assert run("check draft.toml t.csv", table)[0] == 0
+    assert run("study draft t.csv --out study.toml", table)[0] == 2
+    assert (tmp_path / "study.toml").read_text() == STUDY
