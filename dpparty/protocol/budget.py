@@ -12,12 +12,12 @@ from dpparty.protocol.request import Request
 from dpparty.study.model import Study
 
 TOTALS_SHARE = Fraction(2, 100)
-GRID_DRAWS_SHARE = Fraction(72, 100)
+GRID_DRAWS_SHARE = Fraction(70, 100)
 GRID_LAST_TO_FIRST = 4
 """Early splits win by far and later ones narrowly, so the last round gets this many times more."""
 
 ROUND_SIGNALS = (
-    0, 100, 300, 700, 1500, 3500, 7000, 12_000, 25_000, 50_000, 120_000, 400_000, 2_000_000,
+    0, 100, 300, 800, 3500, 5000, 8000, 12_000, 25_000, 50_000, 120_000, 400_000, 2_000_000,
 )  # fmt: skip
 """By default there is a round for each of these that ε × rows reaches."""
 

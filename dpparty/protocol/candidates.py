@@ -13,7 +13,7 @@ ROUND_WORK = 45_000
 """For two classes, `USUAL_ROUNDS` and `USUAL_CANDIDATES`; larger jobs get more in proportion."""
 USUAL_ROUNDS = 9
 USUAL_CANDIDATES = 700
-MAX_ROUND_WORK = 1_500_000
+MAX_ROUND_WORK = 1_000_000
 UNORDERED_FACTOR = 8
 """A split point has neighbours that are nearly as good and a value has none: it is kept longer."""
 

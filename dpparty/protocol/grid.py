@@ -23,7 +23,7 @@ from dpparty.tables.snapshot import Counts, Snapshot
 
 MAX_WEIGHT = 128
 LIFT = Fraction(4, 3)
-"""A class wins a cell's weighted term where it is this much commoner than overall, not just as."""
+"""Raises the commoner classes' weights: the rarest must be this enriched in a cell to lead it."""
 
 Slab = tuple[int, Node]
 """A column and a node: the cells that pair this node with each cell of the other columns."""

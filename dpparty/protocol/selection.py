@@ -6,7 +6,9 @@ from fractions import Fraction
 from typing import Any, Literal
 
 from dpparty.errors import InputError
+from dpparty.study.columns import Node, bounds
 from dpparty.study.cut import Cut, Split
+from dpparty.study.limits import MAX_VALUES
 
 StepKind = Literal["specialization", "split points"]
 
@@ -55,9 +57,9 @@ class Selection:
         return tuple(step.splits[0] for step in self.steps if step.kind == "specialization")
 
     def to_json(self) -> dict[str, Any]:
-        """Nodes are in hex and each ε is a fraction in text, so any JSON reader keeps them."""
+        """Nodes and fractions are text, so that any JSON reader keeps them exact."""
         return {
-            "cut": [[hex(node) for node in nodes] for nodes in self.cut.nodes],
+            "cut": [[_node_to_json(node) for node in nodes] for nodes in self.cut.nodes],
             "steps": [_step_to_json(step) for step in self.steps],
             "class_totals": list(self.class_totals),
             "totals_epsilon": str(self.totals_epsilon),
@@ -86,7 +88,7 @@ def _step_to_json(step: Step) -> dict[str, Any]:
         "epsilon": str(step.epsilon),
         "candidates": step.candidates,
         "splits": [
-            {"column": split.column, "children": [hex(child) for child in split.children]}
+            {"column": split.column, "children": [_node_to_json(child) for child in split.children]}
             for split in step.splits
         ],
     }
@@ -108,5 +110,19 @@ def _epsilon_from_json(text: Any) -> Fraction:
     return Fraction(text)
 
 
-def _nodes_from_json(nodes: Any) -> tuple[int, ...]:
-    return tuple(int(node, 16) for node in nodes)
+def _node_to_json(node: Node) -> str:
+    """The first code, then the mask from there on in hex: `3:7` is codes 3, 4 and 5."""
+    start = bounds(node)[0]
+    return f"{start}:{node >> start:x}"
+
+
+def _nodes_from_json(texts: Any) -> tuple[Node, ...]:
+    if len(texts) > MAX_VALUES + 1:
+        raise ValueError("a column has too many nodes")
+    nodes = []
+    for text in texts:
+        found = re.fullmatch(r"(\d+):([0-9a-f]*[13579bdf])", text)
+        if not found or int(found[1]) > MAX_VALUES:
+            raise ValueError("a node is not a set of codes")
+        nodes.append(int(found[2], 16) << int(found[1]))
+    return tuple(nodes)

@@ -179,7 +179,13 @@ def test_a_bad_request_is_refused(arguments):
 
 @pytest.mark.parametrize(
     "damage",
-    [{"cut": 3}, {"steps": [{}]}, {"counts_epsilon": "1e999999999"}, {"totals_epsilon": "0"}],
+    [
+        {"cut": 3},
+        {"cut": [["99999999999:1"]]},
+        {"steps": [{}]},
+        {"counts_epsilon": "1e999999999"},
+        {"totals_epsilon": "0"},
+    ],
 )
 def test_a_damaged_selection_is_refused(damage):
     stored = in_the_clear(mixed_study(), Request(Fraction(1)), []).to_json()
