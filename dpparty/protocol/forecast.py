@@ -8,8 +8,8 @@ from dpparty.protocol.budget import TOTALS_SHARE, divide, row_epsilon, totals_ep
 from dpparty.protocol.request import Request
 from dpparty.study.model import Study
 
-USEFUL_SIGNAL = 500
-"""Below this ε × rows for two classes, a release rarely beats always guessing the commonest."""
+USEFUL_SIGNAL = 1000
+"""Below this ε × rows for two classes, a release does little better than guessing."""
 ASSUMED_SIGNAL = 30_000
 """Stands in for ε × rows where the user expects no size."""
 

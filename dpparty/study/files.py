@@ -40,6 +40,8 @@ def read_toml(path: Path) -> dict[str, Any]:
             hint = "Write paths with / in place of \\."
         elif "twice" in str(error) or "overwrite" in str(error):
             hint = "Give each key once."
+        elif "\xa0" in text:
+            hint = "The file has no-break spaces; retype them as plain ones."
         raise InputError(f"{path}: this is not valid TOML: {error}. {hint}") from None
 
 

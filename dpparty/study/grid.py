@@ -1,6 +1,7 @@
 """Split points for a column that gives only its range. Exact, so every machine gets the same."""
 
 import math
+from datetime import date
 from fractions import Fraction
 
 EVEN_POINTS = 50
@@ -14,23 +15,32 @@ _LADDERS = (
     (10, 30),
     (10,),
 )
+_MONTH_STEPS = (1, 2, 3, 6, 12, 24, 60, 120, 600, 2400)
 _WHOLE_FROM = 12
 """A narrower range with whole bounds, such as [0, 1] or [0, 10], may well hold fractions."""
 
 
-def default_points(low: Fraction, high: Fraction, dates: bool) -> list[Fraction]:
+def number_points(low: Fraction, high: Fraction) -> list[Fraction]:
     """Round numbers in (low, high]: evenly spaced, and closer together toward zero.
 
     Amounts and counts crowd near zero, far below the bound that a study must give for them.
     """
-    whole = dates or (low.denominator == high.denominator == 1 and high - low >= _WHOLE_FROM)
-    step = _round_step((high - low) / EVEN_POINTS)
-    if whole:
-        step = max(step, Fraction(1))
+    whole = low.denominator == high.denominator == 1 and high - low >= _WHOLE_FROM
+    step = _round_step(max((high - low) / EVEN_POINTS, Fraction(whole)))
     points = {step * n for n in range(math.floor(low / step), math.floor(high / step) + 1)}
-    if not dates:
-        points |= _geometric_points(low, high, step, whole)
+    points |= _geometric_points(low, high, step, whole)
     return sorted(point for point in points if low < point <= high)
+
+
+def date_points(low: date, high: date) -> list[date]:
+    """Evenly spaced days in (low, high]; in a range of over a year, firsts of months or years."""
+    first, last = (12 * day.year + day.month - 1 for day in (low, high))
+    if last - first <= 12:
+        days = range(low.toordinal(), high.toordinal() + 1)
+        return [date.fromordinal(day) for day in days[:: -(-len(days) // EVEN_POINTS)][1:]]
+    step = next(step for step in _MONTH_STEPS if last - first <= step * EVEN_POINTS)
+    months = (month for month in range(first + 1, last + 1) if month % step == 0)
+    return [date(month // 12, month % 12 + 1, 1) for month in months]
 
 
 def _geometric_points(low: Fraction, high: Fraction, step: Fraction, whole: bool) -> set[Fraction]:

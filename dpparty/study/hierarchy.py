@@ -31,13 +31,14 @@ def read_hierarchy(path: Path) -> Group:
         )
     if levels > MAX_DEPTH:
         raise InputError(f"{path}: the hierarchy has {levels} levels; the limit is {MAX_DEPTH}.")
+    lines = _without_title(lines, root_name)
     root = Group(root_name)
     seen: dict[tuple[int, str], tuple[Group, Group, int]] = {}
     for number, cells in lines:
         _check_line(path, number, cells, root_name, levels, first=number == lines[0][0])
         parent = root
         for level, name in reversed(list(enumerate(cells[:-1]))):
-            key = (level, name.casefold() if level else name)
+            key = (level, " ".join(name.casefold().split()) if level else name)
             if key not in seen:
                 seen[key] = (Group(name), parent, number)
                 parent.members.append(seen[key][0] if level else name)
@@ -55,7 +56,7 @@ def _check_line(
     path: Path, number: int, cells: list[str], root: str, levels: int, first: bool
 ) -> None:
     if len(cells) != levels:
-        problem = f"this line has {len(cells)} levels where the others have {levels}."
+        problem = f"most lines have {levels} levels, and this one has {len(cells)}."
         fix = "Repeat a name to fill a level."
     elif cells[-1].casefold() != root.casefold():
         problem = f"this line ends in {cells[-1]!r} and others in {root!r}."
@@ -79,7 +80,14 @@ def _read_lines(path: Path) -> list[_Line]:
     lines = max(readings, key=_agreement)
     if not lines:
         raise InputError(f"{path}: the hierarchy is empty. List a value on each line.")
-    return lines
+    filled = {at for _, cells in lines for at, cell in enumerate(cells) if cell}
+    return [(number, [c for at, c in enumerate(cells) if at in filled]) for number, cells in lines]
+
+
+def _without_title(lines: list[_Line], root: str) -> list[_Line]:
+    """Drop what stands above the first line of the tree, if a blank line sets it apart."""
+    first = next(at for at, (_, cells) in enumerate(lines) if cells[-1] == root)
+    return lines[first:] if first and lines[first][0] > lines[first - 1][0] + 1 else lines
 
 
 def _parse(path: Path, text: str, separator: str) -> list[_Line]:

@@ -14,7 +14,7 @@ from dpparty.study import limits
 from dpparty.study.categories import categorical_column, inline_groups
 from dpparty.study.columns import EPOCH, Column, NumericColumn
 from dpparty.study.files import suggest
-from dpparty.study.grid import default_points
+from dpparty.study.grid import date_points, number_points
 from dpparty.study.hierarchy import Group, read_hierarchy
 from dpparty.study.model import Person, Study, check_size
 from dpparty.study.schema import ColumnKeys, PersonKeys, as_text, read_keys
@@ -66,7 +66,7 @@ def _place(path: Path, key: str) -> Iterator[None]:
 
 def _column_name(written: str) -> str:
     name = as_text(written)
-    if not name or not name.isprintable():
+    if not name or not re.sub("[\u200c\u200d]", "", name).isprintable():  # scripts need joiners
         raise ValueError(f"{written!r} cannot be a column's name")
     return name
 
@@ -141,17 +141,18 @@ def _numeric_column(
 ) -> NumericColumn:
     if len(ends) != 2:
         raise ValueError("range needs two ends, such as [17, 90], with no comma inside a number")
-    written = ends + (splits or [])
     dates = isinstance(ends[0], date)
-    if any(isinstance(point, date) != dates for point in written):
+    if any(isinstance(point, date) != dates for point in ends + (splits or [])):
         raise ValueError("range and splits must be all numbers or all dates")
-    low, high, *points = (
-        Fraction((point - EPOCH).days) if isinstance(point, date) else point for point in written
-    )
+    low, high, *points = map(_as_number, ends + (splits or []))
     if low >= high:
         raise ValueError("range must go from the lower end to the higher")
     if splits is None:
-        points = default_points(low, high, dates)
+        match ends:
+            case [date() as first, date() as last]:
+                points = [_as_number(day) for day in date_points(first, last)]
+            case _:
+                points = number_points(low, high)
     elif not 0 < len(points) <= limits.MAX_SPLIT_POINTS:
         raise ValueError(f"splits needs 1 to {limits.MAX_SPLIT_POINTS:,} points")
     elif not all(low <= point <= high for point in points):
@@ -163,3 +164,7 @@ def _numeric_column(
         high=float(high),
         points=tuple(sorted({float(point) for point in points})),
     )
+
+
+def _as_number(point: Fraction | date) -> Fraction:
+    return Fraction((point - EPOCH).days) if isinstance(point, date) else point

@@ -1,6 +1,7 @@
 """The keys of a study file, and what each may hold."""
 
 import re
+import unicodedata
 from datetime import date, datetime
 from decimal import Decimal
 from fractions import Fraction
@@ -21,6 +22,7 @@ def as_text(value: object) -> str:
     if isinstance(value, dict | list):
         raise ValueError("expected a single value")
     text = str(value).lower() if isinstance(value, bool) else str(value).strip()
+    text = unicodedata.normalize("NFC", text)  # an accent may be stored in its letter or after it
     if len(text) > MAX_FIELD_LENGTH:
         raise ValueError(f"a name or value may have at most {MAX_FIELD_LENGTH:,} characters")
     return text

@@ -1,4 +1,5 @@
 import itertools
+from datetime import date
 from fractions import Fraction
 
 import pytest
@@ -7,7 +8,7 @@ from hypothesis import strategies as st
 
 from dpparty.study.columns import NumericColumn, codes_of
 from dpparty.study.cut import Cut, Split
-from dpparty.study.grid import EVEN_POINTS, GEOMETRIC_POINTS, default_points
+from dpparty.study.grid import EVEN_POINTS, GEOMETRIC_POINTS, date_points, number_points
 from tests.protocol.small import listed, study_of
 
 AGE = NumericColumn(name="age", low=17, high=90, points=(18, 40.5))
@@ -64,7 +65,7 @@ def test_every_path_keeps_a_partition_with_distinct_labels_and_ends_in_single_co
 def test_any_range_gets_a_bounded_grid_with_no_wide_gap(low, decade, width):
     low = Fraction(low)
     high = low + width * Fraction(10) ** decade
-    edges = [low, *default_points(low, high, dates=False)]
+    edges = [low, *number_points(low, high)]
     assert 10 <= len(edges) <= 2 + EVEN_POINTS + GEOMETRIC_POINTS
     assert all(0 < b - a <= (high - low) / 10 for a, b in itertools.pairwise(edges))
     assert edges[-1] <= high
@@ -72,12 +73,29 @@ def test_any_range_gets_a_bounded_grid_with_no_wide_gap(low, decade, width):
 
 @pytest.mark.parametrize("high", [5_000, 110_000, 10**9])
 def test_a_bare_range_is_fine_near_zero(high):
-    points = default_points(Fraction(-high // 10), Fraction(high), dates=False)
+    points = number_points(Fraction(-high // 10), Fraction(high))
     assert {0, 1} <= set(points)
     for amount in (10, 100, 1000):
         assert any(amount < point <= 3 * amount for point in points)
 
 
 def test_whole_bounds_give_whole_points_unless_the_range_is_narrow():
-    assert default_points(Fraction(1), Fraction(16), dates=False) == list(range(2, 17))
-    assert {Fraction(1, 2), 1} <= set(default_points(Fraction(0), Fraction(1), dates=False))
+    assert number_points(Fraction(1), Fraction(16)) == list(range(2, 17))
+    assert {Fraction(1, 2), 1} <= set(number_points(Fraction(0), Fraction(1)))
+
+
+@given(st.lists(st.dates(), min_size=2, max_size=2, unique=True).map(sorted))
+def test_any_range_of_dates_gets_a_bounded_grid(ends):
+    points = date_points(*ends)
+    assert 1 <= len(points) <= EVEN_POINTS
+    assert ends[0] < points[0] <= points[-1] <= ends[1]
+
+
+def test_dates_split_on_the_calendar():
+    assert date_points(date(2020, 1, 15), date(2022, 12, 31))[:2] == [
+        date(2020, m, 1) for m in (2, 3)
+    ]
+    assert date_points(date(1930, 6, 1), date(2010, 1, 1))[:2] == [
+        date(y, 1, 1) for y in (1932, 1934)
+    ]
+    assert date_points(date(2020, 1, 1), date(2020, 1, 3)) == [date(2020, 1, d) for d in (2, 3)]

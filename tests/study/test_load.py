@@ -39,6 +39,7 @@ def test_the_digest_follows_meaning_and_not_bytes(load):
     retyped = '\ufeff# ours\r\ntarget = "y"\r\nmissing = ["?", "?", ""]\r\nname = " s "\r\n'
     assert load("range = [0.0, 9e0]  # years", top=retyped).digest == digest
     assert load(person=PERSON + "at_both_owners = true\n").digest == digest
+    assert load('values = ["e\u0301", 1]').digest == load('values = ["\u00e9", "1"]').digest
     others = [
         load("range = [0, 10]"),
         load("range = [0, 9]\nmissing = false"),
@@ -108,6 +109,8 @@ def test_a_targets_top_groups_or_intervals_are_its_classes(load):
     [
         "\ufeff" + JOBS.replace("\n", "\r\n"),
         JOBS.replace("\n", "\r"),
+        "Jobs, 2024;;\nFrom: HR;;\n;;\n" + JOBS,
+        "".join(f";{line}\n" for line in JOBS.splitlines()),
         JOBS.replace(";", "\t"),
         JOBS.replace(";", " ; ").rstrip(),
         JOBS.replace("Doctor, MD", '"Doctor, MD"').replace(";", ","),
@@ -136,7 +139,7 @@ def test_every_arx_hierarchy_loads(load, shared_data):
     [
         ("", "h.csv: the hierarchy is empty"),
         ("a\nb\n", "needs a value and then its groups"),
-        (JOBS + "Cook;*\n", "h.csv, line 5: this line has 2 levels"),
+        (JOBS + "Cook;*\n", "h.csv, line 5: most lines have 3 levels"),
         (JOBS + "Cook;Blue;All\n", "line 5: this line ends in 'All'"),
         (JOBS + "Cook;;*\n", "line 5: level 2 is empty"),
         (JOBS + "Mover;White;*\n", "line 5: 'Mover' is under 'White' here, but under 'Blue' on"),
