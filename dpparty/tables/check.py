@@ -12,14 +12,15 @@ from dpparty.study.columns import MISSING_LABEL, CategoricalColumn, Column, Nume
 from dpparty.study.cut import Cut
 from dpparty.study.files import suggest
 from dpparty.study.model import Study
-from dpparty.tables.counting import EngineSnapshot, kept_rows, usable
+from dpparty.tables.counting import EngineSnapshot
 from dpparty.tables.databases import connect
 from dpparty.tables.dictionary import MISSING
 from dpparty.tables.engines import DuckDB, Engine, Expression
 from dpparty.tables.fields import PERSON, TARGET, Field, fields_of
 from dpparty.tables.header import names_in
 from dpparty.tables.live import LiveTable
-from dpparty.tables.problems import Problems, counted
+from dpparty.tables.people import kept_rows, look_alikes, usable
+from dpparty.tables.problems import Problems, counted, quoted
 from dpparty.tables.readers import open_rows, problems_of
 from dpparty.tables.rows import encode
 from dpparty.tables.snapshot import TableInput
@@ -94,6 +95,8 @@ def examine(study: Study, origin: Origin) -> Iterator[Examined]:
                 coded = engine.upload("coded", file_codes)
         _check_source(origin, header, fields, report)
         if coded is not None and len(coded.columns) == len(fields):
+            if study.person.id and origin.source.exact_ids is None:
+                _check_ids(study.person.id, engine, coded, problems)
             _tally(study, engine, coded, fields, report)
         else:
             coded = None
@@ -115,6 +118,18 @@ def _check_source(
                 report.warnings.append(cause)
             else:
                 report.problems.add(cause)
+
+
+def _check_ids(name: str, engine: Engine, coded: Expression, problems: Problems) -> None:
+    alike = look_alikes(coded)
+    found = engine.fetch(alike.order_by("alike").limit(1)).to_pylist()
+    for ids in found:
+        problems.add(
+            f"IDs such as {quoted(ids['first'])} and {quoted(ids['last'])} may be one person or "
+            "two. Say which in a source file: exact_ids = true for two, false for one.",
+            name,
+            ids["first"],
+        )
 
 
 def _tally(

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import secrets
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
@@ -14,35 +13,8 @@ from dpparty.study.columns import Node, codes_of
 from dpparty.study.cut import Cut, Split
 from dpparty.study.model import Study
 from dpparty.tables.engines import Engine, Expression
-from dpparty.tables.fields import PERSON, TARGET, predictor
+from dpparty.tables.fields import TARGET, predictor
 from dpparty.tables.snapshot import Counts
-
-
-@ibis.udf.scalar.builtin  # type: ignore[untyped-decorator]
-def md5(text: str) -> str:  # type: ignore[empty-body]
-    """The one hash that all engines spell alike. It shuffles rows, and guards no secret."""
-
-
-def usable(coded: Expression) -> Expression:
-    """Whether a row has a code in every column, and an ID where the study needs one."""
-    good = ibis.least(*(coded[key] for key in coded.columns if key != PERSON)) >= 0
-    return good & coded[PERSON].notnull() if PERSON in coded.columns else good
-
-
-def kept_rows(study: Study, coded: Expression) -> Expression:
-    """The usable rows, at most `max_rows` of each person's.
-
-    A fresh key shuffles each person's rows. For any key, which of them stay depends on that
-    person's rows alone, so adding a person changes nobody else's sample.
-    """
-    rows = coded.filter(usable(coded))
-    if study.person.id is None:
-        return rows
-    keys = [key for key in rows.columns if key != PERSON]
-    rows = rows.mutate(nth=ibis.row_number().over(group_by=PERSON, order_by=keys))
-    ticket = md5(secrets.token_hex(16) + rows.nth.cast("string") + ":" + rows[PERSON])
-    rows = rows.mutate(place=ibis.row_number().over(group_by=PERSON, order_by=ticket))
-    return rows.filter(rows.place < study.person.max_rows).select(keys)
 
 
 class EngineSnapshot:

@@ -14,12 +14,12 @@ from dpparty.errors import DppartyError, InputError
 from dpparty.tables.engines import Engine, Expression, own_name
 from dpparty.tables.source import Origin
 
+_FROZEN = own_name("frozen")
 # A driver's own message can quote the URL or a row, so only these phrases of it are passed on.
 _CAUSES = re.compile(
     r"password authentication failed|no password supplied|no pg_hba.conf entry|connection refused"
     r"|permission denied|does not exist|cannot be found|timeout|could not translate host name"
-    r"|failed to resolve host|read-only transaction|during recovery|no space left|java gateway"
-    r"|no equivalent in encoding",
+    r"|failed to resolve host|read-only transaction|during recovery|no space left|java gateway",
     re.IGNORECASE,
 )
 
@@ -35,14 +35,9 @@ class Database(Engine):
     def describe(self) -> list[tuple[str, bool]]:
         """Each column's name, and whether its type is a number. It reads no row."""
 
-    def table(self, names: list[str]) -> Expression:
-        *database, name = self._parts
-        place = dict(zip(("database", "catalog"), reversed(database), strict=False))
-        return ibis.table(dict.fromkeys(names, ibis.expr.datatypes.unknown), name, **place)
-
     @abstractmethod
-    def freeze(self, rows: Expression) -> Expression:
-        """The rows as they are now, however often they are read."""
+    def freeze(self, columns: dict[str, str]) -> Expression:
+        """The named columns as text, each under its key: the same rows however often read."""
 
     @abstractmethod
     def thaw(self) -> None:
@@ -90,7 +85,8 @@ class PostgreSQL(Database):
     _NUMBER_TYPES = (20, 21, 23, 700, 701, 1700)
     _SETTINGS = (
         "SET DateStyle = 'ISO'; SET TimeZone = 'UTC'; SET extra_float_digits = 1;"
-        "SET standard_conforming_strings = on; SET jit = off; SET work_mem = '64MB'"
+        "SET standard_conforming_strings = on; SET jit = off; SET work_mem = '64MB';"
+        "SET lock_timeout = '20s'"
     )
 
     def __init__(self, origin: Origin, url: str) -> None:
@@ -99,9 +95,22 @@ class PostgreSQL(Database):
         super().__init__(origin)
         with self._quietly(InputError):
             self._connection: Any = psycopg.connect(
-                url, autocommit=True, connect_timeout=10, client_encoding="utf8"
+                url,
+                autocommit=True,
+                client_encoding="utf8",
+                connect_timeout=10,
+                keepalives_idle=30,
+                keepalives_interval=10,
+                keepalives_count=3,
             )
             self._connection.execute(self._SETTINGS)
+        encoding = self._connection.info.parameter_status("server_encoding")
+        if encoding not in ("UTF8", "SQL_ASCII"):
+            self.close()
+            raise InputError(
+                f"{origin.name}: the database's encoding is {encoding}, and only UTF8 can be read "
+                "live. Export the table to a file."
+            )
 
     def describe(self) -> list[tuple[str, bool]]:
         from psycopg import sql
@@ -111,12 +120,25 @@ class PostgreSQL(Database):
             columns = self._connection.execute(query).description
         return [(column.name, column.type_code in self._NUMBER_TYPES) for column in columns]
 
-    def freeze(self, rows: Expression) -> Expression:
-        self._execute("BEGIN ISOLATION LEVEL REPEATABLE READ")
-        return rows
+    def freeze(self, columns: dict[str, str]) -> Expression:
+        from psycopg import sql
+
+        table = sql.Identifier(*self._parts).as_string()
+        kind = self._execute("SELECT relkind FROM pg_class WHERE oid = %s::regclass", [table])
+        self._execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SET LOCAL lock_timeout = '5min'")
+        # Wait for a reload first: to an older snapshot, a truncated table looks empty.
+        if kind.fetchone()[0] in "rpv":
+            self._execute(f"LOCK {table} IN ACCESS SHARE MODE")
+        # A column's own collation could merge spellings, or raise in a pattern.
+        texts = ", ".join(
+            f'{sql.Identifier(name).as_string()}::text COLLATE "default" AS {key}'
+            for key, name in columns.items()
+        )
+        self._execute(f"CREATE TEMP VIEW {_FROZEN} AS SELECT {texts} FROM {table}")
+        return ibis.table(dict.fromkeys(columns, "string"), _FROZEN)
 
     def thaw(self) -> None:
-        self._execute("COMMIT")
+        self._execute(f"DROP VIEW {_FROZEN}; COMMIT")
 
     def close(self) -> None:
         self._connection.close()
@@ -143,9 +165,9 @@ class PostgreSQL(Database):
         self._execute(f"DROP TABLE IF EXISTS pg_temp.{name}")
         self._execute(f"CREATE TEMP TABLE {name} {definition}")
 
-    def _execute(self, sql: str) -> Any:
+    def _execute(self, sql: str, values: list[str] | None = None) -> Any:
         with self._quietly():
-            return self._connection.execute(sql, prepare=False)
+            return self._connection.execute(sql, values, prepare=False)
 
 
 class Spark(Database):
@@ -153,6 +175,7 @@ class Spark(Database):
     _SETTINGS = (
         ("spark.sql.ansi.enabled", "false"),
         ("spark.sql.caseSensitive", "true"),
+        ("spark.sql.sources.partitionColumnTypeInference.enabled", "false"),  # it looks at rows
         ("spark.sql.session.timeZone", "UTC"),
         ("spark.sql.variable.substitute", "false"),  # or ${...} in a column's name would expand
     )
@@ -181,15 +204,16 @@ class Spark(Database):
         from pyspark.sql.types import NumericType
 
         with self._quietly(InputError):
-            if path := self._origin.source.path:
-                self._parts = [own_name("table")]
-                self._name(self._parts[0], self._session.read.parquet(path))
-            name = ".".join(f"`{part.replace('`', '``')}`" for part in self._parts)
-            schema = self._session.table(name).schema
-        return [(field.name, isinstance(field.dataType, NumericType)) for field in schema]
+            path, name = self._origin.source.path, ".".join(map(_backquoted, self._parts))
+            self._table = self._session.read.parquet(path) if path else self._session.table(name)
+            fields = self._table.schema
+        return [(field.name, isinstance(field.dataType, NumericType)) for field in fields]
 
-    def freeze(self, rows: Expression) -> Expression:
-        return self.store("frozen", rows)
+    def freeze(self, columns: dict[str, str]) -> Expression:
+        texts = [f"CAST({_backquoted(name)} AS STRING) AS {key}" for key, name in columns.items()]
+        with self._quietly():
+            self._name(_FROZEN, self._table.selectExpr(*texts).localCheckpoint())
+        return ibis.table(dict.fromkeys(columns, "string"), _FROZEN)
 
     def thaw(self) -> None:
         """Nothing holds the table once it is copied."""
@@ -215,3 +239,7 @@ class Spark(Database):
     def _name(self, name: str, frame: Any) -> None:
         frame.createOrReplaceTempView(name)
         self._views.add(name)
+
+
+def _backquoted(name: str) -> str:
+    return f"`{name.replace('`', '``')}`"

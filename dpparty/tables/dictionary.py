@@ -82,9 +82,9 @@ def as_number(column: NumericColumn, point: float) -> float:
 
 @lru_cache(maxsize=32)
 def dictionary_query(notation: Notation) -> Expression:
-    """From the uploaded `values`, `spellings` and `bins`: (raw, n, folded, number, code).
+    """From `values`, `spellings` and `bins`: (raw, n, text, number, code).
 
-    `number` is NULL unless the value took its code as a number or a date.
+    `text` is without padding. `number` is NULL unless the value took its code as a number or a date.
     """
     values, spellings, bins = (
         ibis.table(ibis.Schema.from_pyarrow(schema), own_name(name))
@@ -93,7 +93,7 @@ def dictionary_query(notation: Notation) -> Expression:
     padding = formats.one_of(formats.PADDING) + "+"
     values = values.mutate(text=values.raw.re_replace(f"^{padding}|{padding}$", ""))
     parts = _PARTS[notation.kind](values.text, notation)
-    values = values.mutate(folded=_fold(values.text, notation.decimal), **parts)
+    values = values.mutate(folded=fold(values.text, notation.decimal), **parts)
 
     tries = values.cross_join(spellings.select("length").distinct())
     start = tries.text.substr(0, tries["length"])
@@ -104,14 +104,14 @@ def dictionary_query(notation: Notation) -> Expression:
     spellings = spellings.select(
         listed="text",
         listed_length="length",
-        listed_key=whole.ifelse(_fold(spellings.text, notation.decimal), spellings.text.lower()),
+        listed_key=whole.ifelse(fold(spellings.text, notation.decimal), spellings.text.lower()),
         listed_rank="rank",
         listed_code="code",
     )
     matches = tries.left_join(spellings, [("length", "listed_length"), ("key", "listed_key")])
     rank = matches.listed_rank + (matches.start == matches.listed).ifelse(0, 2)
     # The lowest and the highest code of the best rank. They differ where folding is ambiguous.
-    best = matches.group_by(["raw", "n", "folded", *parts]).aggregate(
+    best = matches.group_by(["raw", "n", "text", *parts]).aggregate(
         lowest=(rank * _CODES + (matches.listed_code - BAD)).min(),
         highest=((matches.listed_code - BAD) - rank * _CODES).max(),
     )
@@ -122,14 +122,14 @@ def dictionary_query(notation: Notation) -> Expression:
     )
     if notation.kind == "category":
         number = ibis.null("float64")
-        return best.select("raw", "n", "folded", number=number, code=_short(code))
+        return best.select("raw", "n", "text", number=number, code=_short(code))
     number = best.number if notation.kind == "number" else _date_number(best)
     read = best.select(
-        "raw", "n", "folded", spelled=code, number=code.isnull().ifelse(number, ibis.null())
+        "raw", "n", "text", spelled=code, number=code.isnull().ifelse(number, ibis.null())
     )
     binned = read.left_join(bins, [read.number >= bins.low, read.number < bins.high])
     return binned.select(
-        "raw", "n", "folded", "number", code=_short(binned.spelled.coalesce(binned.code))
+        "raw", "n", "text", "number", code=_short(binned.spelled.coalesce(binned.code))
     )
 
 
@@ -137,7 +137,7 @@ def _short(code: Expression) -> Expression:
     return code.fill_null(BAD).cast("int16")
 
 
-def _fold(text: Expression, decimal: formats.DecimalMark) -> Expression:
+def fold(text: Expression, decimal: formats.DecimalMark) -> Expression:
     """Without letter case, and with `3` for `3.0`. Leading zeros stay."""
     fraction = text.re_search(f"^-?[0-9]+[.{decimal or ''}][0-9]*$")
     return fraction.ifelse(text.replace(",", ".").re_replace("[.]?0*$", ""), text.lower())

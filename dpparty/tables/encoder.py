@@ -26,7 +26,7 @@ class ColumnEncoder:
         self._known: pa.Table | None = None  # what the query gave for earlier batches
 
     def encode(self, column: pa.Array, lines: NDArray[np.int64], from_pandas: bool) -> pa.Array:
-        """The rows' codes. For the person's ID, its folded text, or NULL."""
+        """The rows' codes. For the person's ID, its text, or NULL."""
         field, typed = self.field, is_typed_number(column)
         if not len(column):
             return pa.array([], pa.string() if field.key == PERSON else pa.int16())
@@ -45,7 +45,7 @@ class ColumnEncoder:
         if len(bad := np.flatnonzero(codes < field.lowest_good_code)):
             self._report(_as_raw(values).take(indices[bad]), codes[bad], lines[bad])
         if field.key == PERSON:
-            return one_array(read["folded"]).take(pa.array(indices, mask=codes < 0))
+            return one_array(read["text"]).take(pa.array(indices, mask=codes < 0))
         return pa.array(codes)
 
     def _distinct(self, column: pa.Array) -> tuple[pa.Array, NDArray[np.intp]]:

@@ -55,7 +55,14 @@ class Field:
         decimal = "." if typed_number else self.source.decimal_of(self.name)
         dated = self.column.kind == "date"
         date_format = self.source.date_format_of(self.name) if dated else None
-        return self._query(engine, typed_number, Notation(self.column.kind, decimal, date_format))
+        read = self._query(engine, typed_number, Notation(self.column.kind, decimal, date_format))
+        if self.key != PERSON:
+            return read
+        # 7.0 is always person 7. Other look-alikes are one person only where the source says so.
+        folded = dictionary.fold(read.text, decimal)
+        if self.source.exact_ids is not False:
+            folded = read.text.re_search("^[0-9]+[.,]0{1,2}$").ifelse(folded, read.text)
+        return read.mutate(text=folded)
 
     def resolve_map(self, engine: DuckDB, problems: Problems) -> None:
         """Read what the source's `map` gives, which is in the study's own spelling."""

@@ -79,15 +79,23 @@ def _tidy(values: pa.Array, origin: Origin, name: str, problems: Problems) -> pa
         certain = pc.match_substring_regex(text, formats.number_pattern(None))
         example = text.filter(pc.invert(certain))[0].as_py()
         problems.add(f"{quoted(example)} depends on the decimal mark. {formats.DECIMAL_HINT}", name)
+    elif decimal is not None:  # a caller may still parse it, so spell its numbers the usual way
+        numbers = pc.match_substring_regex(text, formats.number_pattern(decimal))
+        text = pc.if_else(numbers, _plainly(text, decimal), text)
     return text.take(grouped.indices)
 
 
 def _as_numbers(text: pa.Array, decimal: formats.DecimalMark) -> pa.Array:
     if decimal == "," or pc.any(pc.match_substring_regex(text, "[^-0-9.eE]")).as_py():
-        for pattern, replacement in [*formats.number_rewrites(decimal), ("^[+]", "")]:
-            text = pc.replace_substring_regex(text, pattern, replacement)
+        text = _plainly(text, decimal)
     if not pc.all(pc.match_substring_regex(text, "^-?[0-9]+$")).as_py():
         return text.cast(pa.float64())
     # Longer whole numbers are IDs, which a float would merge.
     longest = 15 if text.null_count else 18
     return text.cast(pa.int64()) if pc.max(pc.utf8_length(text)).as_py() <= longest else text
+
+
+def _plainly(numbers: pa.Array, decimal: formats.DecimalMark) -> pa.Array:
+    for pattern, replacement in [*formats.number_rewrites(decimal), ("^[+]", "")]:
+        numbers = pc.replace_substring_regex(numbers, pattern, replacement)
+    return numbers

@@ -15,12 +15,13 @@ import pyarrow as pa
 from dpparty.errors import InputError
 from dpparty.study.model import Study
 from dpparty.tables.check import CheckReport, examine
-from dpparty.tables.counting import EngineSnapshot, kept_rows, usable
+from dpparty.tables.counting import EngineSnapshot
 from dpparty.tables.databases import Database, connect
 from dpparty.tables.dictionary import VALUES
 from dpparty.tables.engines import DuckDB
 from dpparty.tables.fields import fields_of
 from dpparty.tables.live import LiveTable
+from dpparty.tables.people import kept_rows, usable, without_look_alikes
 from dpparty.tables.readers import problems_of
 from dpparty.tables.snapshot import Snapshot, TableInput
 from dpparty.tables.source import Origin, Source
@@ -78,6 +79,8 @@ def open_snapshot(study: Study, folder: Path) -> Iterator[Snapshot]:
     if isinstance(stored, Origin):
         with connect(stored) as database:
             coded = _find_columns(study, stored, database).encode()
+            if study.person.id and stored.source.exact_ids is None:
+                coded = without_look_alikes(database.store("coded", coded))
             rows = database.store("kept", kept_rows(study, coded))
             database.thaw()
             yield EngineSnapshot(study, database, rows)

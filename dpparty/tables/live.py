@@ -29,19 +29,16 @@ class LiveTable:
     def encode(self) -> Expression:
         """The query for the codes of every row, at one moment until the database thaws."""
         database = self._database
-        table = database.table([name for _, name, _ in self.columns])
-        raw = {
-            field.key: table[name].cast("string").substr(0, WHOLE).fill_null("")
-            for field, name, _ in self.columns
-        }
-        rows = joined = database.freeze(table.select(**raw))
+        table = database.freeze({field.key: name for field, name, _ in self.columns})
+        raw = {key: table[key].substr(0, WHOLE).fill_null("") for key in table.columns}
+        rows = joined = table.select(**raw)
         codes = {}
         for field, _, typed_number in self.columns:
             database.store("values", rows.group_by(raw=field.key).aggregate(n=rows.count()))
             read = database.store(f"read_{field.key}", field.dictionary(database, typed_number))
             self._dictionaries.append((field, read))
             code = (
-                (read.code >= 0).ifelse(read.folded, ibis.null())
+                (read.code >= 0).ifelse(read.text, ibis.null())
                 if field.key == PERSON
                 else read.code
             )

@@ -87,9 +87,14 @@ def _parquet_rows(path: Path) -> Rows:
     schema = ds.dataset(path.resolve(), partitioning="hive").schema
     if not schema.names:
         raise InputError(f"{path}: the folder holds no Parquet file. Give the table's own path.")
+    # A column named by folders is text: an inferred type would let one row change the others.
+    in_files = ds.dataset(path.resolve()).schema.names
+    in_folders = pa.schema({name: pa.string() for name in schema.names if name not in in_files})
     # Text stays in Parquet's dictionaries, so that each spelling is read once.
     files = ds.ParquetFileFormat(dictionary_columns=schema.names, pre_buffer=False)
-    dataset = ds.dataset(path.resolve(), format=files, partitioning="hive")
+    dataset = ds.dataset(
+        path.resolve(), format=files, partitioning=ds.partitioning(in_folders, flavor="hive")
+    )
 
     def read(places: Sequence[int]) -> Iterator[Batch]:
         names = [schema.names[at] for at in places]

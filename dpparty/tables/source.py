@@ -52,6 +52,8 @@ class Source(_Notation):
     skip: int = Field(default=0, ge=0, le=10**9)
     delimiter: str | None = None
     sheet: Text | None = None
+    exact_ids: bool | None = None
+    """Whether IDs such as `ab1` and `AB1` are two people. Unset, such IDs are a problem."""
     columns: dict[Text, SourceColumn] = Field(default_factory=dict)
 
     def name_in_table(self, name: str) -> str:

@@ -1,6 +1,7 @@
 """The same tests on a real PostgreSQL and a real local Spark."""
 
 import json
+import threading
 import traceback
 
 import numpy as np
@@ -13,7 +14,15 @@ from dpparty.tables import databases
 from dpparty.tables.check import check_table
 from dpparty.tables.installed import FILE_NAME, install_table, open_snapshot, probe_table
 from tests.tables import clinic, spellings
-from tests.tables.clinic import HEADER, assert_counts, assert_reads_as, codes, make_rows, write
+from tests.tables.clinic import (
+    DAYS,
+    HEADER,
+    assert_counts,
+    assert_reads_as,
+    codes,
+    make_rows,
+    write,
+)
 from tests.tables.conftest import PASSWORD
 
 TYPES = ["text", "int", "float4", "date", "text", "text", "text", "text"]
@@ -125,6 +134,52 @@ def test_people_and_names_that_look_like_sql(database, tmp_path):
     assert report.counts["seen"]["[2020-03-04,2020-04-03)"] == 18
 
 
+def test_live_ids_that_may_be_one_person_or_two_are_all_dropped(database, tmp_path):
+    study = clinic.study_from(tmp_path, clinic.PEOPLE)
+    install_table(study, source(tmp_path, database.create([], TEXT)), tmp_path)
+    ids = {"ab": "home", "AB": "home", "7": "stay", "7.0": "stay", "cd": "moved", "": "moved"}
+    database.create([[i, *[""] * 5, outcome, ""] for i, outcome in ids.items()] * 3, TEXT)
+    with open_snapshot(study, tmp_path) as snapshot:
+        assert snapshot.count(Cut.root(study)).tolist() == [[0, 2, 2]]
+
+
+@pytest.mark.slow
+def test_spark_infers_no_type_from_folder_names(study, spark, tmp_path, monkeypatch):
+    monkeypatch.setenv("CLINIC_URL", Spark.url)
+    rows = [["p", 1, 1, DAYS[0], ward, "250", "home", ""] for ward in ("007", "7", "007")]
+    pd.DataFrame(rows, columns=HEADER).to_parquet(tmp_path / "parts", partition_cols=["ward"])
+    spark.read.parquet(str(tmp_path / "parts")).createOrReplaceGlobalTempView("visits")
+    assert check_table(study, source(tmp_path, 'table = "global_temp.visits"')).rows == 3
+    assert_reads_as(study, source(tmp_path, f'path = "{tmp_path}/parts"'), rows)
+
+
+def test_a_column_with_its_own_collation(study, postgres, tmp_path):
+    postgres.connection.execute(
+        "CREATE COLLATION loose (provider = icu, locale = 'und-u-ks-level2', deterministic = false)"
+    )
+    table = source(tmp_path, postgres.create(make_rows(), ["text COLLATE loose"] * 8))
+    assert_reads_as(study, table, make_rows())
+
+
+def test_a_reload_under_way_is_waited_for(study, postgres, tmp_path, monkeypatch):
+    rows = make_rows()
+    install_table(study, source(tmp_path, postgres.create(rows, TYPES)), tmp_path)
+    freeze, commit = databases.PostgreSQL.freeze, threading.Timer(0.3, postgres.connection.commit)
+
+    def freeze_during_reload(self, columns):
+        postgres.connection.execute(
+            "BEGIN; CREATE TEMP TABLE old AS TABLE visits; TRUNCATE visits;"
+            "INSERT INTO visits TABLE old"
+        )
+        commit.start()
+        return freeze(self, columns)
+
+    monkeypatch.setattr(databases.PostgreSQL, "freeze", freeze_during_reload)
+    with open_snapshot(study, tmp_path) as snapshot:
+        assert_counts(study, snapshot, codes(rows), 0)
+    commit.join()
+
+
 def test_a_write_in_the_middle_of_the_snapshot_is_not_seen(study, postgres, tmp_path, monkeypatch):
     rows = make_rows()
     table = source(tmp_path, postgres.create(rows, TYPES))
@@ -156,8 +211,8 @@ def test_only_counts_leave_the_database(study, postgres, tmp_path, monkeypatch):
     install_table(study, source(tmp_path, postgres.create(make_rows(), TYPES)), tmp_path)
     results, execute = [], databases.PostgreSQL._execute
 
-    def noting(self, sql):
-        cursor = execute(self, sql)
+    def noting(self, *arguments):
+        cursor = execute(self, *arguments)
         results.extend(
             [[column.name for column in cursor.description]] if cursor.description else []
         )
@@ -168,7 +223,7 @@ def test_only_counts_leave_the_database(study, postgres, tmp_path, monkeypatch):
     assert results == []
     with open_snapshot(study, tmp_path) as snapshot:
         assert_counts(study, snapshot, codes(make_rows()), 3)
-    assert results == [["key", "n"]] * 4
+    assert results == [["relkind"], *[["key", "n"]] * 4]
 
 
 def test_probe_notices_a_lost_column_or_table(study, postgres, tmp_path):

@@ -131,6 +131,12 @@ def test_data_frame_and_parquet(study, tmp_path, monkeypatch):
     assert_reads_as(study, tmp_path / "parts", ROWS)
 
 
+def test_a_parquet_folder_name_is_text_whatever_the_others_are(study, tmp_path):
+    rows = [["p", 1, 1, None, ward, "250", "home", ""] for ward in ("007", "7", "007")]
+    pd.DataFrame(rows, columns=HEADER).to_parquet(tmp_path / "parts", partition_cols=["ward"])
+    assert_reads_as(study, tmp_path / "parts", rows)
+
+
 def workbook(path, **sheets):
     book = openpyxl.Workbook()
     for title, rows in sheets.items():

@@ -42,6 +42,11 @@ def test_parquet(tmp_path):
     pd.testing.assert_frame_equal(read_table(tmp_path / "t.parquet"), EXPECTED)
 
 
+def test_a_column_that_stays_text_still_follows_the_decimal_setting(tmp_path):
+    write(tmp_path, "a;b\n9.500;x\n07;y\n0,5;z\n")
+    assert read_table(source(tmp_path, 'decimal = ","'))["a"].tolist() == ["9500", "07", "0.5"]
+
+
 def test_a_source_file_applies(tmp_path):
     path = write(tmp_path, "a;b\n1,5;M\n1.234,5;?\n")
     with pytest.raises(InputError, match="decimal ="):

@@ -1,5 +1,6 @@
 import collections
 import json
+import secrets
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,6 @@ from scipy import stats
 
 from dpparty.errors import InputError
 from dpparty.study.cut import Cut, Split
-from dpparty.tables import counting
 from dpparty.tables.check import check_table
 from dpparty.tables.installed import FILE_NAME, install_table, open_snapshot, probe_table
 from tests.tables import clinic
@@ -90,13 +90,23 @@ def test_probe_refuses_an_absent_damaged_stale_or_newer_copy(study, people, tmp_
 
 
 def test_each_person_keeps_at_most_max_rows(people, tmp_path):
-    ids = ["a", " A ", "a", "3", "3.0", "3", "007", "7", "7", "", "?"]
+    ids = ["a", " a ", "a", "3", "3.0", "3", "007", "7", "7", "", "?"]
     table = frame([*map(visit, ids), visit("007", outcome=None), visit("007", outcome=None)])
     report = check_table(people, table)
     assert (report.rows, report.people) == (2 + 2 + 1 + 2, 4)
     assert report.left_out == {"no_target": 2, "no_person_id": 2, "over_max_rows": 2, "problems": 0}
     install_table(people, table, tmp_path)
     assert age_counts(people, tmp_path).sum() == report.rows
+
+
+@pytest.mark.parametrize("ids", [("ab1", "AB1"), ("12.1", "12.10")])
+def test_ids_that_may_be_one_person_or_two_need_a_setting(people, tmp_path, ids):
+    path = write(tmp_path, csv_text(as_text(map(visit, ids * 3))))
+    with pytest.raises(InputError, match=r"one person or two.*exact_ids"):
+        install_table(people, path, tmp_path)
+    for setting, rows in (("true", 4), ("false", 2)):
+        install_table(people, clinic.source(tmp_path, f"exact_ids = {setting}"), tmp_path)
+        assert age_counts(people, tmp_path).sum() == rows
 
 
 def test_the_sample_is_uniform_fresh_and_fixed_within_a_release(people, tmp_path):
@@ -116,7 +126,7 @@ def test_the_sample_is_uniform_fresh_and_fixed_within_a_release(people, tmp_path
 
 
 def test_one_more_person_changes_nobody_elses_sample(people, tmp_path, monkeypatch):
-    monkeypatch.setattr(counting.secrets, "token_hex", lambda _: "one key")
+    monkeypatch.setattr(secrets, "token_hex", lambda _: "one key")
     rows = [visit(f"p{n}", age) for n in range(200) for age in (0, 18, 40, 65)]
     install_table(people, frame(rows), tmp_path)
     before = age_counts(people, tmp_path)
