@@ -4,7 +4,8 @@
 
 DATA holds adult/adult.data, adult/adult.test and diabetes130/diabetic_data.csv.gz from UCI.
 Each case prints one JSON line. `seconds` is the whole command, `study add` of both tables included;
-`peak_mb` is the largest resident size of the command, of a node, and of a Spark JVM.
+`peak_mb` is the largest resident size of the command, of a node, and of a Spark JVM;
+`cpu_s` is of the command and its nodes, without a database's own processes.
 """
 
 import argparse
@@ -150,11 +151,12 @@ def simulate(*arguments: object, test: Path | None = None, **environment: str) -
     with tempfile.TemporaryDirectory() as folder:
         out, peaks = Path(folder, "release"), {}
         options = ["--epsilon", "1", "--out", str(out), "--json"]
-        with Path(folder, "result").open("w+") as result:
+        with tempfile.TemporaryFile("w+") as result, tempfile.TemporaryFile("w+") as log:
             start, cpu = time.perf_counter(), sum(os.times()[2:4])
             command = psutil.Popen(
                 [*dpparty, "simulate", *map(str, arguments), *options],
                 stdout=result,
+                stderr=log,
                 env=os.environ | environment,
             )
             while command.poll() is None:
@@ -166,13 +168,13 @@ def simulate(*arguments: object, test: Path | None = None, **environment: str) -
                 time.sleep(0.05)
             seconds, cpu = time.perf_counter() - start, sum(os.times()[2:4]) - cpu
             if command.returncode:
-                raise SystemExit(f"simulate ended with status {command.returncode}")
+                log.seek(0)
+                raise SystemExit(log.read())
             result.seek(0)
             reported = json.load(result)
         figures = {
             "seconds": round(seconds, 1),
             "cpu_s": round(cpu, 1),
-            "release_s": round(reported["seconds"], 1),
             "peak_mb": peaks,
             "bytes": reported["bytes"],
             "counts": len(pd.read_csv(out / "release.csv")),
@@ -199,9 +201,7 @@ def measure(case: str, data: Path, work: Path, rows: int | None) -> dict[str, ob
             simulate(ADULT, *tables, "--specializations", 10)
             for tables in (adult_files(data, work, rows // 10, "parquet"), files)
         )
-        ratios = {
-            key: round(large[key] / small[key], 2) for key in ("seconds", "release_s", "bytes")
-        }
+        ratios = {key: round(large[key] / small[key], 2) for key in ("seconds", "cpu_s", "bytes")}
         return {str(rows // 10): small, str(rows): large, "ratios": ratios}
     if case == "postgres":
         with local_postgres("measure") as url:

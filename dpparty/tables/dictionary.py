@@ -84,7 +84,7 @@ def as_number(column: NumericColumn, point: float) -> float:
 def dictionary_query(notation: Notation) -> Expression:
     """From `values`, `spellings` and `bins`: (raw, n, text, number, code).
 
-    `text` is without padding. `number` is NULL unless the value took its code as a number or a date.
+    `text` has no padding. `number` is NULL unless the value took its code as a number or a date.
     """
     values, spellings, bins = (
         ibis.table(ibis.Schema.from_pyarrow(schema), own_name(name))

@@ -24,6 +24,7 @@ class ColumnEncoder:
         self._engine = engine
         self._problems = problems
         self._known: pa.Table | None = None  # what the query gave for earlier batches
+        self._causes: dict[str, str] = {}  # of the first few bad values
 
     def encode(self, column: pa.Array, lines: NDArray[np.int64], from_pandas: bool) -> pa.Array:
         """The rows' codes. For the person's ID, its text, or NULL."""
@@ -95,14 +96,18 @@ class ColumnEncoder:
         return self._known.take(pc.index_in(raw, self._known["raw"]))
 
     def _report(self, raw: pa.Array, codes: NDArray[np.int16], lines: NDArray[np.int64]) -> None:
-        grouped, name = raw.dictionary_encode(), self.field.name
-        groups = grouped.indices.to_numpy()
-        for group, value in enumerate(grouped.dictionary[:VALUES_SHOWN].to_pylist()):
-            rows = np.flatnonzero(groups == group)
-            cause = self.field.explain(value, codes[rows[0]])
-            self._problems.add(cause, name, value, len(rows), lines[rows[:LINES_SHOWN]].tolist())
-        if more := int(np.count_nonzero(groups >= VALUES_SHOWN)):
-            self._problems.add_more(name, more)
+        name, unexplained = self.field.name, len(raw)
+        for value in raw.unique()[:VALUES_SHOWN].to_pylist():
+            if value not in self._causes and len(self._causes) < VALUES_SHOWN:
+                self._causes[value] = self.field.explain(value, codes[raw.index(value).as_py()])
+        for value, cause in self._causes.items():
+            if len(rows := np.flatnonzero(pc.equal(raw, value))):
+                self._problems.add(
+                    cause, name, value, len(rows), lines[rows[:LINES_SHOWN]].tolist()
+                )
+                unexplained -= len(rows)
+        if unexplained:
+            self._problems.add_more(name, unexplained)
 
     def _undo_pandas(self, column: pa.Array) -> pa.Array:
         """By default `pandas.read_csv` turns values such as `None` and `NA` into missing ones."""
