@@ -53,10 +53,10 @@ class Candidates:
         costs = [self._cost(cut, column, splits[0]) for column, _, splits in lists]
 
         def work(most: int) -> int:
-            sizes = (
-                min(len(e[2]), most * factor) for e, factor in zip(lists, factors, strict=True)
+            return sum(
+                min(len(splits), most * factor) * cost
+                for (_, _, splits), factor, cost in zip(lists, factors, costs, strict=True)
             )
-            return sum(size * cost for size, cost in zip(sizes, costs, strict=True))
 
         longest = max((len(splits) for _, _, splits in lists), default=0)
         most = max(bisect_right(range(1, longest + 1), self._work, key=work), 2)
@@ -65,6 +65,7 @@ class Candidates:
             for (column, node, splits), factor in zip(lists, factors, strict=True)
             for at in _spread(len(splits), most * factor, turn)
         ]
+        # With very many cells, even two splits a node are too much.
         keep = len(offered) * 2 * self._work // max(work(most), 1)
         return [offered[at] for at in _spread(len(offered), max(keep, 2), turn)]
 

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpparty.privacy.mechanism import Shares
+from dpparty.privacy.weights import MAX_SENSITIVITY
 from dpparty.protocol.budget import Budget
 from dpparty.protocol.candidates import Candidates
 from dpparty.protocol.draws import MAX_BOUND, Draws, Scores
@@ -21,7 +22,9 @@ from dpparty.study.cut import Cut, Split
 from dpparty.study.model import Study
 from dpparty.tables.snapshot import Counts, Snapshot
 
-MAX_WEIGHT = 128
+USUAL_WEIGHT = 128
+MAX_WEIGHT = MAX_SENSITIVITY // 2
+"""Only a very rare class gets more than the usual, since wider words cost more."""
 LIFT = Fraction(4, 3)
 """Raises the commoner classes' weights: the rarest must be this enriched in a cell to lead it."""
 
@@ -37,10 +40,9 @@ def class_weights(noisy_totals: Sequence[int], noise_floor: int) -> list[int]:
     """
     clear = [total for total in noisy_totals if total >= noise_floor]
     rarest = min(clear) if len(clear) > 1 else noise_floor
-    weights = (
-        MAX_WEIGHT * min(LIFT * rarest / max(total, 1), Fraction(1)) for total in noisy_totals
-    )
-    return [max(round(weight), 1) for weight in weights]
+    ratios = [min(LIFT * rarest / max(total, 1), Fraction(1)) for total in noisy_totals]
+    largest = min(max(USUAL_WEIGHT, round(1 / min(ratios))), MAX_WEIGHT)
+    return [max(round(largest * ratio), 1) for ratio in ratios]
 
 
 class GridScore:

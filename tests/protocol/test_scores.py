@@ -185,3 +185,7 @@ def test_an_empty_class_does_not_flatten_the_other_weights():
     assert class_weights([9000, 1000, -30], 200)[:2] == class_weights([9000, 1000], 200)
     common, rare = class_weights([9000, 1000], 200)
     assert 5 <= rare / common <= 10
+
+
+def test_a_very_rare_class_gets_a_larger_weight():
+    assert class_weights([4_000_000, 10_000], 200) == [1, 300]
