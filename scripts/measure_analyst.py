@@ -1,9 +1,9 @@
-"""Measure how often `count`'s 95% intervals hold the truth, and the analyst's calls' speed.
+"""Measure the coverage of `count`'s intervals, the classifier's calibration, and their speed.
 
-    python scripts/measure_analyst.py STUDY TABLE [--releases 200]
+    python scripts/measure_analyst.py STUDY TEST TABLE... [--releases 200]
 
-Each release runs the package's loop and noise on TABLE in the clear (plain_model.py) and goes
-through the signed files. Questions are random sets of labels in random columns.
+Each release runs the package's loop and noise on the TABLEs in the clear (plain_model.py) and
+goes through the signed files. Questions are random sets of labels in random columns.
 """
 
 import argparse
@@ -12,7 +12,6 @@ from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 from plain_model import ArraySnapshot, plain_release
 
 from dpparty.crypto import signing
@@ -52,24 +51,42 @@ def covered(release, snapshot, rng):
         yield answer.low <= truth <= answer.high
 
 
+def calibration_error(release, test):
+    """The mean gap between predicted and true class shares, in ten bins of prediction."""
+    truth = test.count(release.selection.cut)
+    predicted = release.classifier().cell_probabilities
+    gaps = predicted * truth.sum(axis=1, keepdims=True) - truth
+    bins = (10 * predicted).astype(int) + 11 * np.arange(truth.shape[1])
+    return abs(np.bincount(bins.ravel(), gaps.ravel())).sum() / (truth.sum() * truth.shape[1])
+
+
+def snapshot_of(study, tables):
+    parts = [encode_rows(study, table, need_target=True) for table in tables]
+    codes, target = (np.concatenate([vars(p)[key] for p in parts]) for key in ("codes", "target"))
+    return ArraySnapshot(study, codes[target >= 0], target[target >= 0])
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("study", type=Path)
-    parser.add_argument("table", type=Path)
+    parser.add_argument("test", type=Path)
+    parser.add_argument("tables", type=Path, nargs="+")
     parser.add_argument("--releases", type=int, default=200, help="for each ε")
     arguments = parser.parse_args()
     study, rng = load_study(arguments.study), np.random.default_rng(0)
-    encoded = encode_rows(study, arguments.table, need_target=True)
-    kept = encoded.target >= 0
-    snapshot = ArraySnapshot(study, encoded.codes[kept], encoded.target[kept])
+    snapshot, test = snapshot_of(study, arguments.tables), snapshot_of(study, [arguments.test])
 
     for epsilon in ("0.1", "0.5", "1", "5"):
-        releases = (make_release(study, epsilon, snapshot, rng) for _ in range(arguments.releases))
+        releases = [make_release(study, epsilon, snapshot, rng) for _ in range(arguments.releases)]
         hits = [hit for release in releases for hit in covered(release, snapshot, rng)]
-        print(f"ε = {epsilon:<4} {np.mean(hits):.1%} of {len(hits):,} intervals hold the truth")
+        error = np.mean([calibration_error(release, test) for release in releases])
+        print(
+            f"ε = {epsilon}: {np.mean(hits):.1%} of {len(hits):,} intervals hold the truth; "
+            f"calibration error {error:.3f}"
+        )
 
     release = make_release(study, 1, snapshot, rng)
-    rows = pd.DataFrame(read_table(arguments.table).sample(1_000_000, replace=True))
+    rows = read_table(arguments.test).sample(1_000_000, replace=True)
     for name, call in {
         "report.html": lambda: render_report(release),
         "generalize, a million rows": lambda: release.generalize(rows),

@@ -23,19 +23,20 @@ class Classifier:
 
     def __init__(self, release: Contents) -> None:
         self._release = release
-        self._probabilities = class_probabilities(
+        self.cell_probabilities = class_probabilities(
             release.grid, NOISES_PER_COUNT * variance(release.noise_scale)
         )
+        """By cell and class, in the order of the rows of `release.csv`."""
         self._classes = _as_pandas_reads(release.study.classes)
         self._order = np.argsort(self._classes)
         self.classes_ = self._classes[self._order]
         """The columns of `predict_proba`. They are sorted, as scikit-learn's metrics assume."""
 
     def predict_proba(self, rows: "TableInput") -> NDArray[np.float64]:
-        return self._probabilities[:, self._order][self._locate(rows, False)[0]]
+        return self.cell_probabilities[:, self._order][self._locate(rows, False)[0]]
 
     def predict(self, rows: "TableInput") -> NDArray[Any]:
-        answers: NDArray[Any] = self._classes[self._probabilities.argmax(axis=1)]
+        answers: NDArray[Any] = self._classes[self.cell_probabilities.argmax(axis=1)]
         return answers[self._locate(rows, False)[0]]
 
     def score(self, rows: "TableInput", y: ArrayLike) -> float:
@@ -45,12 +46,12 @@ class Classifier:
     def evaluate(self, rows: "TableInput") -> Evaluation:
         """Accuracy and AUC on rows that hold their own target. Rows without one are left out."""
         cells, classes = self._locate(rows, True)
-        study, size = self._release.study, self._probabilities.size
+        study, size = self._release.study, self.cell_probabilities.size
         counted = (cells * study.target.size + classes)[classes >= 0]
         if not len(counted):
             raise InputError(f"There is nothing to score: no test row has a {study.target.name}.")
-        truth = np.bincount(counted, minlength=size).reshape(self._probabilities.shape)
-        return score_cells(self._probabilities, truth, study.classes)
+        truth = np.bincount(counted, minlength=size).reshape(self.cell_probabilities.shape)
+        return score_cells(self.cell_probabilities, truth, study.classes)
 
     def fit(self, *_: object, **__: object) -> Self:
         """Does nothing, like scikit-learn's `FrozenEstimator`: the release was the training."""

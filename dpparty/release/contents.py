@@ -12,7 +12,7 @@ from pydantic import Field
 
 from dpparty.crypto import signing
 from dpparty.errors import InputError
-from dpparty.privacy.budget import float_above
+from dpparty.privacy.budget import MAX_EPSILON, float_above
 from dpparty.privacy.noise import error_bar, noise_scale
 from dpparty.protocol.request import Request
 from dpparty.protocol.selection import Selection
@@ -27,7 +27,7 @@ SIGNED_FILES = (SIGNATURES, COUNTS, LABELS, MANIFEST)
 NOISES_PER_COUNT = 2
 """Each owner adds its own."""
 
-_EPSILON_RANGE = Fraction(1, 10**12), Fraction(10**7)
+_LEAST_NOISE_EPSILON = Fraction(1, 10**12)
 
 
 def assemble(
@@ -83,8 +83,10 @@ def _as_number(epsilon: Fraction) -> float:
 
 
 def unit_of_privacy(person: Person) -> str:
-    rows = f"at most {person.max_rows} rows" if person.max_rows > 1 else "one row"
-    place = "at each owner" if person.at_both_owners else "at only one of the owners"
+    rows = f"up to {person.max_rows} rows" if person.max_rows > 1 else "one row"
+    place = (
+        "at each owner, or at just one" if person.at_both_owners else "at only one of the owners"
+    )
     return f"one person, with {rows} {place}" + (f", known by {person.id}" if person.id else "")
 
 
@@ -219,11 +221,12 @@ def _check_cut(study: Study, selection: Selection) -> None:
 
 
 def _check_budget(study: Study, selection: Selection, epsilon: Fraction) -> None:
-    spent = [charge.epsilon for charge in charges(study, selection)]
-    least, most = _EPSILON_RANGE
+    draws = [step.epsilon for step in selection.steps]  # 0 where there was one candidate
     if not (
         selection.rows_per_person == study.person.rows
-        and all(least <= part <= most for part in (*spent, epsilon, epsilon / study.person.rows))
-        and sum(spent) <= epsilon
+        and min(selection.totals_epsilon, selection.counts_epsilon) >= _LEAST_NOISE_EPSILON
+        and min(draws, default=0) >= 0
+        and sum(draws) + selection.totals_epsilon + selection.counts_epsilon <= epsilon
+        and epsilon <= MAX_EPSILON
     ):
         raise InputError("the steps' ε does not fit the release's.")

@@ -28,7 +28,7 @@ REPORT = "report.html"
 SAVED_ID = ".release-id"
 """Where a coordinator notes which release it is waiting for."""
 
-MAX_BYTES = {SIGNATURES: 1 << 16, MANIFEST: 64 << 20, LABELS: 1 << 30, COUNTS: 1 << 30}
+MAX_BYTES = {SIGNATURES: 1 << 16, MANIFEST: 256 << 20, LABELS: 1 << 30, COUNTS: 1 << 30}
 
 
 class _Identified(signatures.Versioned):
@@ -57,7 +57,7 @@ def _read(path: Path) -> bytes:
 
 def check_destination(out: Path, release_id: str | None = None) -> None:
     """Refuse, before anything is spent, a folder that `write_folder` would refuse afterwards."""
-    if (out / MANIFEST).is_file():
+    if (out / MANIFEST).is_file() and not _is_placeholder(out / MANIFEST):
         with contextlib.suppress(InputError):
             manifest = {MANIFEST: _read(out / MANIFEST)}
             if signatures.read_json(manifest, MANIFEST, _Identified).id == release_id:
@@ -81,6 +81,8 @@ def write_folder(files: Files, out: Path) -> None:
     """
     contents = Contents.from_files(files)
     pending = dict(contents.files)
+    for path in filter(_is_placeholder, (out / name for name in (*SIGNED_FILES, REPORT))):
+        path.unlink()
     if not (out / REPORT).is_file():
         pending[REPORT] = render_report(contents).encode()
     for name in reversed(SIGNED_FILES):
@@ -110,6 +112,11 @@ def write_report(contents: Contents, folder: Path) -> Path:
     """Make `report.html` again, in place of the one that is there."""
     with contextlib.ExitStack() as undo:
         return _stage(folder, render_report(contents).encode(), undo).replace(folder / REPORT)
+
+
+def _is_placeholder(path: Path) -> bool:
+    """Whether a coordinator claimed this name and was killed before it filled the file."""
+    return path.with_name(SAVED_ID).exists() and path.is_file() and not path.stat().st_size
 
 
 def _stage(folder: Path, data: bytes, undo: contextlib.ExitStack) -> Path:

@@ -90,6 +90,7 @@ def verify(files: Files, fingerprints: Iterable[str] = ()) -> tuple[Signer, ...]
 
     Anyone can make two keys and sign, so only both owners' fingerprints prove the origin.
     """
+    fingerprints = [fingerprints] if isinstance(fingerprints, str) else fingerprints
     expected = {signing.parse_fingerprint(text) for text in fingerprints}
     seal = read_json(files, MANIFEST, _Seal)
     signatures = read_json(files, SIGNATURES, _Signatures).signatures
@@ -104,6 +105,8 @@ def verify(files: Files, fingerprints: Iterable[str] = ()) -> tuple[Signer, ...]
         )
     if len(owners) != 2 or signatures.keys() != owners.keys():
         raise _changed(f"{SIGNATURES} does not hold one signature from each of two owners")
+    if files[SIGNATURES] != write_signatures(signatures):
+        raise _changed(f"{SIGNATURES} was changed after it was written")
     for key, certificate in owners.items():
         if not signing.verify(certificate, files[MANIFEST], signatures[key]):
             raise _changed(f"The signature of {names[key]!r} does not match {MANIFEST}")
@@ -112,7 +115,9 @@ def verify(files: Files, fingerprints: Iterable[str] = ()) -> tuple[Signer, ...]
             raise InputError(f"The release has no {name}.")
         if digest(files[name]) != seal.files.get(name):
             raise _changed(f"{name} was changed after it was signed (saving it again does that)")
-    return tuple(Signer(names[key], key, key in expected) for key in owners)
+    return tuple(
+        Signer(names[key], key, key in expected) for key in sorted(owners, key=names.__getitem__)
+    )
 
 
 def _changed(cause: str) -> VerificationError:

@@ -1,4 +1,5 @@
 import io
+import pickle
 import subprocess
 import sys
 
@@ -126,3 +127,20 @@ def test_predicting_needs_no_scikit_learn(folder):
         "assert len(Release.load('.').classifier().predict('rows.csv')) == 4"
     )
     subprocess.run([sys.executable, "-c", code], cwd=folder, check=True)
+
+
+def test_a_row_of_nothing_keeps_its_place(clinic):
+    release = publish(clinic, select(clinic, [(0, 0, -1)]))
+    labels = release.generalize(pd.DataFrame({"age": [None, 30, None]}))
+    assert labels.age.tolist() == ["(missing)", "(-inf,inf)", "(missing)"]
+
+
+def test_a_target_of_intervals(tmp_path):
+    text = CLINIC.replace('values = ["well", "back"]', "range = [0, 99]\nsplits = [5, 10]")
+    study = study_from(text, tmp_path)
+    release = publish(study, select(study, [(1, 0, 0)]), np.array([[90, 5, 5], [1, 2, 97]]))
+    rows = pd.DataFrame({"sex": ["Female", "Male"], "outcome": [4.5, 10]})
+    assert release.count(outcome=(5, None), sex="Male").estimate == 99
+    assert release.classifier().predict(rows).tolist() == ["(-inf,5)", "[10,inf)"]
+    assert release.evaluate(rows).accuracy == 1
+    assert pickle.loads(pickle.dumps(release.classifier())).evaluate(rows).auc == 1

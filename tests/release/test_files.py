@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
 
@@ -13,6 +14,7 @@ import pytest
 from dpparty.errors import InputError
 from dpparty.release.analyst import Release
 from dpparty.release.files import SAVED_ID, check_destination
+from dpparty.release.report import render_report
 from tests.releases import CLINIC_SPLITS, publish, select
 
 FOLDER = ["labels.csv", "release.csv", "release.json", "report.html", "signatures.json"]
@@ -56,6 +58,13 @@ def test_the_manifest_states_the_budget_and_the_noise(clinic):
 def test_a_fraction_is_never_published_as_a_smaller_number(clinic):
     text = publish(clinic, select(clinic, [], Fraction(1, 3))).files["release.json"]
     assert json.loads(text, parse_float=Fraction)["epsilon"] >= Fraction(1, 3)
+
+
+def test_a_draw_with_one_candidate_costs_nothing(clinic):
+    selection = select(clinic, CLINIC_SPLITS[:1])
+    free = replace(selection.steps[0], epsilon=Fraction(0), candidates=1)
+    release = publish(clinic, replace(selection, steps=(free,)))
+    assert "Choosing the groups <b>0.0%" in render_report(release)
 
 
 def test_labels_say_which_raw_values_they_cover(release):
@@ -104,11 +113,13 @@ def test_a_users_own_file_is_kept(release, tmp_path, name):
     assert contents(tmp_path) == {name: b"mine"}
 
 
-def test_an_interrupted_write_is_finished_beside_the_saved_id(release, folder):
+@pytest.mark.parametrize("claimed", FOLDER)
+def test_an_interrupted_write_is_finished_beside_the_saved_id(release, folder, claimed):
     (folder / SAVED_ID).write_text(release.id)
     whole = contents(folder)
     (folder / "release.json").unlink()
     (folder / "labels.csv").unlink()
+    (folder / claimed).write_bytes(b"")
     check_destination(folder, release.id)
     release.save(folder)
     assert contents(folder) == whole

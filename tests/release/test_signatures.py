@@ -39,7 +39,7 @@ def paths(value, path=()):
             yield from paths(value[key], (*path, key))
 
 
-@pytest.mark.parametrize("name", ["release.csv", "labels.csv", "release.json"])
+@pytest.mark.parametrize("name", ["release.csv", "labels.csv", "release.json", "signatures.json"])
 def test_any_change_to_a_signed_file_is_caught(release, name):
     data = release.files[name]
     flipped = [
