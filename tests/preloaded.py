@@ -1,5 +1,6 @@
 """What the launcher's processes inherit: the slow imports, and one full-size Paillier key."""
 
+import pandas  # noqa: F401
 import pytest  # noqa: F401  (each process imports the main module again)
 
 import dpparty.service.coordinator

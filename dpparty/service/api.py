@@ -1,136 +1,110 @@
-"""What a node answers to coordinators."""
+"""What a node answers to coordinators. `methods.py` says who may call what."""
 
-import threading
 import time
 from collections.abc import Iterator, Mapping
 
-import grpc
-
 from dpparty.errors import InputError, NotFinished, Refused
 from dpparty.protocol.budget import validate
-from dpparty.service import policy
+from dpparty.service import overview, policy
 from dpparty.service import wire_pb2 as wire
-from dpparty.service.calls import BadRequest, answering
+from dpparty.service.calls import BadRequest
+from dpparty.service.home import Home
 from dpparty.service.ledger import ENDED, QUEUED, Entry, State, Transaction
 from dpparty.service.node import Node
-from dpparty.service.overview import describe, outcome_of
 from dpparty.service.requests import SignedRequest
-from dpparty.service.studies import STUDY_FILE, choose_study, encode_study
+from dpparty.service.studies import STUDY_FILE, encode_study, no_such_study
 from dpparty.service.trust import Party, Role
-from dpparty.service.wire_pb2_grpc import ReleasesServicer
 from dpparty.study.model import Study
 
-MAX_WATCHERS = 128
 _HEARTBEAT_SECONDS = 1
 _CHUNK_BYTES = 1 << 18
 
-Context = grpc.ServicerContext
+
+def describe(node: Node, caller: Party, _: wire.Empty) -> Iterator[wire.Description]:
+    yield overview.describe(node.home)
 
 
-class Releases(ReleasesServicer):
-    def __init__(self, node: Node) -> None:
-        self._node = node
-        self._home = node.home
-        self._watchers = threading.Semaphore(MAX_WATCHERS)
+def get_study(node: Node, caller: Party, asked: wire.StudyName) -> Iterator[wire.Chunk]:
+    return _chunks({STUDY_FILE: encode_study(_study(node.home, asked.name))})
 
-    def Describe(self, request: wire.Empty, context: Context) -> wire.Description:
-        with answering(self._home, context, Role.COORDINATOR, Role.OWNER):
-            return describe(self._home)
 
-    def GetStudy(self, request: wire.StudyName, context: Context) -> Iterator[wire.Chunk]:
-        with answering(self._home, context, Role.COORDINATOR):
-            yield from _chunks({STUDY_FILE: encode_study(self._study(request.name))})
-
-    def Submit(self, request: wire.SignedRequest, context: Context) -> wire.Outcome:
-        home = self._home
-        with answering(home, context, Role.COORDINATOR) as caller:
-            signed = SignedRequest.from_wire(request)
-            if signed.requester != caller.fingerprint or not signed.is_signed_by(
-                caller.certificate
-            ):
-                raise Refused(f"This request is not signed by {caller.name}, who sent it.")
-            if signed.leader != home.fingerprint:
-                raise Refused(f"{home.name} is not the leader that this request names.")
-            with home.ledger.read() as ledger:
-                entry = ledger.find(signed)
-            if entry is None:
-                study = self._study(signed.study)
-                try:
-                    validate(study, signed.parameters)
-                except InputError as error:
-                    raise BadRequest(str(error)) from None
-                with home.ledger.write() as ledger:
-                    entry = ledger.find(signed) or policy.admit(home, ledger, signed)
-            return self._outcome(entry)
-
-    def Watch(self, request: wire.ReleaseId, context: Context) -> Iterator[wire.Outcome]:
-        with answering(self._home, context, Role.COORDINATOR) as caller:
-            if not self._watchers.acquire(blocking=False):
-                raise NotFinished(f"{self._home.name} has too many callers waiting.")
-            try:
-                yield from self._watch(caller, request.id, context)
-            finally:
-                self._watchers.release()
-
-    def _watch(self, caller: Party, release_id: str, context: Context) -> Iterator[wire.Outcome]:
-        last, sent = None, 0.0
-        while context.is_active() and not (last and last.state in ENDED):
-            changes = self._node.changes
-            with self._home.ledger.read() as ledger:
-                entry = self._entry(ledger, caller, release_id)
-            outcome = self._outcome(entry)
-            if outcome != last or time.monotonic() - sent >= _HEARTBEAT_SECONDS:
-                last, sent = outcome, time.monotonic()
-                yield outcome
-            if entry.state not in ENDED:
-                self._node.wait(changes, _HEARTBEAT_SECONDS)
-
-    def Fetch(self, request: wire.ReleaseId, context: Context) -> Iterator[wire.Chunk]:
-        with answering(self._home, context, Role.COORDINATOR) as caller:
-            with self._home.ledger.read() as ledger:
-                entry = self._entry(ledger, caller, request.id)
-                if entry.state is not State.DONE:
-                    raise NotFinished(f"Release {request.id} is not done.")
-                files = ledger.files(entry)
-            yield from _chunks(files)
-
-    def List(self, request: wire.ReleaseId, context: Context) -> Iterator[wire.Outcome]:
-        with answering(self._home, context, Role.COORDINATOR) as caller:
-            with self._home.ledger.read() as ledger:
-                found = (
-                    [ledger.get(request.id)] if request.id else ledger.entries(caller.fingerprint)
-                )
-            for entry in found:
-                if entry and entry.request.requester == caller.fingerprint:
-                    yield self._outcome(entry)
-
-    def _entry(self, ledger: Transaction, caller: Party, release_id: str) -> Entry:
-        entry = ledger.get(release_id)
-        if entry is None or entry.request.requester != caller.fingerprint:
-            raise BadRequest(f"{self._home.name} has no release {release_id!r} for {caller.name}.")
-        return entry
-
-    def _study(self, name: str) -> Study:
-        if study := self._home.studies.get(name):
-            return study
-        names = [study.name for study in self._home.studies.served()]
+def submit(node: Node, caller: Party, asked: wire.SignedRequest) -> Iterator[wire.Outcome]:
+    home, request = node.home, SignedRequest.from_wire(asked)
+    if request.requester != caller.fingerprint or not request.is_signed_by(caller.certificate):
+        raise Refused(f"This request is not signed by {caller.name}, who sent it.")
+    if request.leader != home.fingerprint:
+        raise Refused(f"{home.name} is not the leader that this request names.")
+    with home.ledger.read() as ledger:
+        entry = ledger.find(request)
+    if entry is None:
+        policy.require_trust(home, request)
+        study = _study(home, request.study)
         try:
-            choose_study(names, name, self._home.name)
+            validate(study, request.parameters)
         except InputError as error:
             raise BadRequest(str(error)) from None
-        raise NotFinished(f"{self._home.name} is adding that study just now.")
+        with home.ledger.write() as ledger:
+            entry = ledger.find(request) or policy.admit(home, ledger, request)
+    yield _outcome(node, entry)
 
-    def _outcome(self, entry: Entry) -> wire.Outcome:
-        """The ledger's account, and what only the running node knows."""
-        outcome = outcome_of(self._home, entry)
-        run = self._node.run
-        if entry.state is State.RUNNING and run and run.id == entry.request.id:
-            outcome.steps_done, outcome.steps, text = run.progress
-            outcome.detail = text or outcome.detail
-        elif entry.state in (*QUEUED, State.STORED, State.SIGNED):
-            obstacles = self._node.obstacles.copy().items()
-            outcome.obstacle = next((why for (peer, _), why in obstacles if peer == entry.peer), "")
-        return outcome
+
+def watch(node: Node, caller: Party, asked: wire.ReleaseId) -> Iterator[wire.Outcome]:
+    last, sent = None, 0.0
+    while node.home.trusts(caller.fingerprint, Role.COORDINATOR):
+        changes = node.changes
+        with node.home.ledger.read() as ledger:
+            entry = _entry(node.home, ledger, caller, asked.id)
+        outcome = _outcome(node, entry)
+        if outcome != last or time.monotonic() - sent >= _HEARTBEAT_SECONDS:
+            last, sent = outcome, time.monotonic()
+            yield outcome
+        if entry.state in ENDED:
+            return
+        node.wait(changes, _HEARTBEAT_SECONDS)
+    raise Refused(f"{node.home.name} no longer trusts {caller.name}.")
+
+
+def fetch(node: Node, caller: Party, asked: wire.ReleaseId) -> Iterator[wire.Chunk]:
+    with node.home.ledger.read() as ledger:
+        entry = _entry(node.home, ledger, caller, asked.id)
+        if entry.state is not State.DONE:
+            raise NotFinished(f"Release {asked.id} is not done.")
+        return _chunks(ledger.files(entry))
+
+
+def list_releases(node: Node, caller: Party, asked: wire.ReleaseId) -> Iterator[wire.Outcome]:
+    with node.home.ledger.read() as ledger:
+        found = [ledger.get(asked.id)] if asked.id else ledger.entries(caller.fingerprint)
+    for entry in found:
+        if entry and entry.request.requester == caller.fingerprint:
+            yield _outcome(node, entry)
+
+
+def _entry(home: Home, ledger: Transaction, caller: Party, release_id: str) -> Entry:
+    entry = ledger.get(release_id)
+    if entry is None or entry.request.requester != caller.fingerprint:
+        raise BadRequest(f"{home.name} has no release {release_id!r} for {caller.name}.")
+    return entry
+
+
+def _study(home: Home, name: str) -> Study:
+    if study := home.studies.get(name):
+        return study
+    raise BadRequest(no_such_study([s.name for s in home.studies.served()], name, home.name))
+
+
+def _outcome(node: Node, entry: Entry) -> wire.Outcome:
+    """The ledger's account, and what only the running node knows."""
+    outcome, run = overview.outcome_of(node.home, entry), node.run
+    if entry.state is State.RUNNING and run and run.id == entry.request.id:
+        outcome.steps_done, outcome.steps, text = run.progress
+        outcome.detail = text or outcome.detail
+    elif entry.state is State.SIGNED and entry.reason:
+        outcome.obstacle = entry.reason
+    elif entry.state in (*QUEUED, State.STORED, State.SIGNED):
+        obstacles = node.obstacles.copy().items()
+        outcome.obstacle = next((why for (peer, _), why in obstacles if peer == entry.peer), "")
+    return outcome
 
 
 def _chunks(files: Mapping[str, bytes]) -> Iterator[wire.Chunk]:

@@ -8,10 +8,10 @@ from fractions import Fraction
 from pathlib import Path
 
 from dpparty.crypto import signing
-from dpparty.errors import InputError
+from dpparty.errors import DppartyError, InputError
 from dpparty.service import policy
 from dpparty.service.config import read_config
-from dpparty.service.disk import write_private
+from dpparty.service.disk import write_file
 from dpparty.service.home import CONFIG, LEDGER, ROOT, ROOT_KEY, STUDIES, TLS, TRUST, Home
 from dpparty.service.ledger import ENDED, Entry, Ledger, State, Transaction
 from dpparty.service.studies import decode_study, encode_study
@@ -27,8 +27,8 @@ def backup(home: Home, file: Path) -> None:
         raise InputError(f"{file.parent} is not a folder. Choose another place for the backup.")
     if file.exists():
         try:
-            is_earlier_backup = _read(file)[ROOT] == home.certificate.encode()
-        except InputError:
+            is_earlier_backup = signing.fingerprint(_read(file)[ROOT].decode()) == home.fingerprint
+        except ValueError:
             is_earlier_backup = False
         if not is_earlier_backup:
             raise InputError(f"{file} exists, and is no backup of this home. Choose another name.")
@@ -40,7 +40,7 @@ def backup(home: Home, file: Path) -> None:
             archive.writestr(LEDGER, home.ledger.copy())
             for number, study in enumerate(home.studies.all()):
                 archive.writestr(f"{STUDIES}/{number}.json", encode_study(study))
-    write_private(file, content.getvalue())
+    write_file(file, content.getvalue())
 
 
 def restore(path: Path, file: Path) -> Home:
@@ -52,10 +52,12 @@ def restore(path: Path, file: Path) -> Home:
     files = _read(file)
     with tempfile.TemporaryDirectory() as scratch:
         for name in files.keys() & {*_FILES, LEDGER}:
-            write_private(Path(scratch, name), files[name])
+            write_file(Path(scratch, name), files[name])
         try:
             saved = Home(scratch)
-        except InputError as error:
+            if saved.is_owner:
+                saved.ledger.check()
+        except DppartyError as error:
             raise InputError(str(error).replace(scratch, str(file))) from None
         if (path / ROOT).exists() and signing.fingerprint(
             read_text(path / ROOT)
@@ -69,7 +71,7 @@ def restore(path: Path, file: Path) -> Home:
             with saved.ledger.read() as old:
                 _restore_ledger(path / LEDGER, old, hold=bool({TRUST, CONFIG} & set(missing)))
     for name in missing:
-        write_private(path / name, files[name])
+        write_file(path / name, files[name], public=name == ROOT)
     home = Home(path)
     if CONFIG in missing:
         present = {study.name for study in home.studies.all()} if home.is_owner else set()

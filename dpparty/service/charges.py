@@ -14,6 +14,8 @@ from dpparty.service.requests import SignedRequest
 from dpparty.service.text import show
 from dpparty.service.trust import Party
 
+_MAX_CHARGES_BYTES = 1 << 25  # over 50,000 releases with one peer
+
 
 def check_proof(home: Home, peer: Party, proof: wire.Charge) -> SignedRequest:
     """The request that both owners signed for. A peer cannot invent a charge."""
@@ -59,7 +61,7 @@ def compare(node: Node, link: Link) -> None:
         return
     if link.is_caller:
         link.send(wire.Charges(charges=proofs))
-    theirs = link.receive(wire.Charges)
+    theirs = link.receive(wire.Charges, _MAX_CHARGES_BYTES)
     if not link.is_caller:
         link.send(wire.Charges(charges=proofs))
     with node.home.ledger.write() as ledger:

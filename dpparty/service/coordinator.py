@@ -7,26 +7,28 @@ from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
+from importlib import import_module
 from pathlib import Path
-from typing import NamedTuple, NoReturn
+from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
 from dpparty.errors import DppartyError, InputError, NotFinished, Refused
 from dpparty.privacy.budget import parse_epsilon
 from dpparty.protocol.request import Request
-from dpparty.release.analyst import Release
-from dpparty.release.files import SAVED_ID, check_destination
 from dpparty.service import wire_pb2 as wire
 from dpparty.service.calls import Unreachable, calling
-from dpparty.service.disk import locked, write_private
+from dpparty.service.claim import Claim
 from dpparty.service.home import Home
 from dpparty.service.ledger import ABANDONED, State
 from dpparty.service.overview import CALL_SECONDS, outcome_of, outcomes
-from dpparty.service.requests import SignedRequest, check_id, new_id
+from dpparty.service.requests import SignedRequest, check_id
 from dpparty.service.studies import STUDY_FILE, choose_study, decode_study
 from dpparty.service.text import printable, show
 from dpparty.service.trust import Party, Role
 from dpparty.service.wire_pb2_grpc import ReleasesStub
-from dpparty.study.model import Study
+
+if TYPE_CHECKING:
+    from dpparty.release.analyst import Release
+    from dpparty.study.model import Study
 
 PATIENCE_SECONDS = 8
 """How long a node may be out of reach before `release` says so and leaves the waiting to you."""
@@ -46,19 +48,15 @@ class Progress(NamedTuple):
 
 
 @dataclass
-class _Job:
-    """One call of `release`, across reconnections."""
-
-    id: str
-    is_new: bool
-    """The ID was made just now, so no node can know it."""
-    is_chosen: bool
-    out: Path | None
+class _Patience:
     deadline: float
-    request: SignedRequest | None = None
     stuck_since: float | None = None
 
-    def be_patient(self, obstacle: str) -> None:
+    def bear(self, obstacle: str) -> None:
+        """Give up on an obstacle that has lasted."""
+        if not obstacle:
+            self.stuck_since = None
+            return
         self.stuck_since = self.stuck_since or time.monotonic()
         if time.monotonic() > min(self.stuck_since + PATIENCE_SECONDS, self.deadline):
             raise NotFinished(obstacle)
@@ -82,7 +80,7 @@ class Coordinator:
         timeout: float | None = None,
         owners: Sequence[str] = (),
         progress: Callable[[Progress], None] = lambda _: None,
-    ) -> Release:
+    ) -> "Release":
         """Ask for a release and wait for it, through the stewards' approval too.
 
         With the same `id`, or the same `out` folder, a second call picks up the same release and
@@ -94,37 +92,38 @@ class Coordinator:
         pair = self._pair(owners)
         if timeout is not None and not timeout >= 0:
             raise InputError(f"The timeout must be 0 or more seconds, not {timeout}.")
-        job = _begin(id, None if out is None else Path(out), timeout)
+        patience = _Patience(time.monotonic() + (math.inf if timeout is None else timeout))
+        claim = Claim(id, None if out is None else Path(out))
+        request = release = None
         try:
-            while True:
+            while release is None:
                 try:
                     with calling(self.home, pair[0]) as connection:
                         leader = ReleasesStub(connection)
-                        job.request = job.request or self._request(
-                            leader, job, pair, study, parameters
-                        )
-                        _follow(leader, job, job.request, progress)
-                        release = _fetch(leader, job.request)
-                    break
+                        request = request or self._request(leader, claim, pair, study, parameters)
+                        leader.Submit(request.to_wire(), timeout=CALL_SECONDS)  # safe to repeat
+                        claim.keep()
+                        # Loaded only now, so that the nodes need not wait for it.
+                        import_module("dpparty.release.analyst")
+                        _watch(leader, claim.id, patience, progress)
+                        release = _fetch(leader, request)
                 except Unreachable as error:
-                    job.be_patient(str(error))
+                    claim.keep()
+                    patience.bear(str(error))
                     time.sleep(_RETRY_SECONDS)
         except NotFinished as error:
-            again = "Run the same command again" if job.out else f"Ask again with the ID {job.id}"
+            again = "Run the same command again" if out else f"Ask again with the ID {claim.id}"
             raise NotFinished(
-                f"Release {job.id} is not finished. {error} {again}; that costs nothing more."
+                f"Release {claim.id} is not finished. {error} {again}; that costs nothing more."
             ) from None
         except InputError:
-            if job.is_new and job.out:  # no node recorded it
-                (job.out / SAVED_ID).unlink()
-                with suppress(OSError):
-                    job.out.rmdir()
+            claim.withdraw()
             raise
-        if job.out:
-            release.save(job.out)
+        if out is not None:
+            release.save(out)
         return release
 
-    def fetch(self, id: str) -> Release:
+    def fetch(self, id: str) -> "Release":
         """A finished release, from either owner. An owner's home reads its own ledger."""
         unknown = InputError(f"There is no release {check_id(id)!r}. See `dpparty releases`.")
         if self.home.is_owner:
@@ -148,7 +147,7 @@ class Coordinator:
         with calling(self.home, second) as connection:
             return _fetch(ReleasesStub(connection), request)
 
-    def study(self, name: str | None = None) -> Study:
+    def study(self, name: str | None = None) -> "Study":
         """The study of that name, or the only one: an owner's own, or the first owner's."""
         if self.home.is_owner:
             studies = {study.name: study for study in self.home.studies.all()}
@@ -180,66 +179,42 @@ class Coordinator:
     def _request(
         self,
         leader: ReleasesStub,
-        job: _Job,
+        claim: Claim,
         pair: list[Party],
         study: str | None,
         parameters: Request,
     ) -> SignedRequest:
-        asked = wire.ReleaseId(id=job.id)
-        earlier = None if job.is_new else next(leader.List(asked, timeout=CALL_SECONDS), None)
+        asked = wire.ReleaseId(id=claim.id)
+        earlier = None if claim.is_new else next(leader.List(asked, timeout=CALL_SECONDS), None)
         if study is None and earlier:
             study = SignedRequest.from_wire(earlier.request).study
         home, owners = self.home, [owner.fingerprint for owner in pair]
         name = _only_study(leader, pair[0]) if study is None else study
-        request = SignedRequest.make(home.key, job.id, home.fingerprint, owners, name, parameters)
+        request = SignedRequest.make(home.key, claim.id, home.fingerprint, owners, name, parameters)
         is_over = (
             earlier and earlier.state in ABANDONED and earlier.request.request != request.encoded
         )
-        if is_over and job.out and not job.is_chosen:
+        if is_over and not claim.is_chosen:
             # The folder's last request came to nothing, and this one asks for something else.
-            job.id, job.is_new = new_id(), True
-            write_private(job.out / SAVED_ID, job.id.encode())
-            return self._request(leader, job, pair, study, parameters)
+            claim.renew()
+            return self._request(leader, claim, pair, study, parameters)
         return request
 
 
-def _begin(chosen_id: str | None, out: Path | None, timeout: float | None) -> _Job:
-    """Settle the ID and save it in `out`, before anything is sent."""
-    known = chosen_id if chosen_id is None else check_id(chosen_id)
-    release_id = known or new_id()
-    if out:
-        saved = out / SAVED_ID
-        if not saved.is_file():
-            check_destination(out, known)
-        out.mkdir(parents=True, exist_ok=True)
-        with locked(out):
-            if known is None and saved.is_file():
-                known = release_id = check_id(saved.read_text(errors="replace").strip())
-            check_destination(out, known)
-            write_private(saved, release_id.encode())
-    deadline = time.monotonic() + (math.inf if timeout is None else timeout)
-    return _Job(release_id, known is None, chosen_id is not None, out, deadline)
-
-
-def _follow(
-    leader: ReleasesStub, job: _Job, request: SignedRequest, progress: Callable[[Progress], None]
+def _watch(
+    leader: ReleasesStub, release_id: str, patience: _Patience, progress: Callable[[Progress], None]
 ) -> None:
-    """Send the request, which is safe to repeat, and watch until it is done."""
-    leader.Submit(request.to_wire(), timeout=CALL_SECONDS)
-    job.is_new = False
-    for outcome in leader.Watch(wire.ReleaseId(id=job.id)):
+    """Return once the release is done."""
+    for outcome in leader.Watch(wire.ReleaseId(id=release_id)):
         state, detail = printable(outcome.state), printable(outcome.detail)
-        progress(Progress(job.id, state, detail, outcome.steps_done, outcome.steps))
+        progress(Progress(release_id, state, detail, outcome.steps_done, outcome.steps))
         if state == State.DONE:
             return
         if state in ABANDONED:
             _raise_outcome(outcome)
-        if outcome.obstacle:
-            job.be_patient(printable(outcome.obstacle))
-        else:
-            job.stuck_since = None
-        if time.monotonic() > job.deadline:
-            raise NotFinished(f"It is {state}: {detail}.")
+        patience.bear(printable(outcome.obstacle))
+        if time.monotonic() > patience.deadline:
+            raise NotFinished(f"Its state is {state} ({detail}).")
     raise Unreachable("The leading owner's node stopped.")
 
 
@@ -262,7 +237,7 @@ def _only_study(node: ReleasesStub, owner: Party) -> str:
     return choose_study(list(description.studies), None, owner.name)
 
 
-def _fetch(node: ReleasesStub, request: SignedRequest) -> Release:
+def _fetch(node: ReleasesStub, request: SignedRequest) -> "Release":
     chunks = node.Fetch(wire.ReleaseId(id=request.id), timeout=_FETCH_SECONDS)
     return request.verified(_join(chunks))
 

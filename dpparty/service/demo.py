@@ -41,9 +41,11 @@ ordered = true
 
 [columns.days_in_hospital]
 range = [1, 30]
+splits = [2, 3, 5, 7, 10, 14]
 
 [columns.earlier_stays]
 range = [0, 10]
+splits = [1, 2, 3, 4, 6]
 
 [columns.readmitted]
 values = ["No", "Yes"]

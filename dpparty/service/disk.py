@@ -1,4 +1,4 @@
-"""Private files that are either whole or absent, and locks that end with their process."""
+"""Files that are either whole or absent, and locks that end with their process."""
 
 import fcntl
 import os
@@ -8,13 +8,14 @@ from contextlib import contextmanager
 from pathlib import Path
 
 
-def write_private(path: Path, content: bytes) -> None:
-    """Replace `path` durably and at once, readable by this user alone."""
+def write_file(path: Path, content: bytes, *, public: bool = False) -> None:
+    """Replace `path` durably and at once. Unless it is public, only this user can read it."""
     descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=".writing-")
     try:
         with os.fdopen(descriptor, "wb") as file:
             file.write(content)
             file.flush()
+            os.fchmod(descriptor, 0o644 if public else 0o600)
             os.fsync(descriptor)
         Path(temporary).replace(path)
     finally:

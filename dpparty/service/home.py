@@ -9,7 +9,7 @@ from dpparty.crypto import signing
 from dpparty.errors import InputError
 from dpparty.service import identity
 from dpparty.service.config import Config, config_text, read_config
-from dpparty.service.disk import locked, write_private
+from dpparty.service.disk import locked, write_file
 from dpparty.service.ledger import Ledger
 from dpparty.service.studies import Studies
 from dpparty.service.trust import Party, Role, TrustList
@@ -32,7 +32,13 @@ class Home:
                 f"{self.path} is not a dpparty home. Check --home, or make one with `dpparty init`."
             )
         self.is_owner = read_config(self.path / CONFIG) is not None
-        self.certificate = read_text(self.path / ROOT)
+        try:  # in one spelling, since both owners write it into release.json
+            root = signing.load_certificate(read_text(self.path / ROOT))
+        except InputError:
+            raise InputError(
+                f"{self.path / ROOT} is missing or damaged. Move it away and run `dpparty restore`."
+            ) from None
+        self.certificate = identity.certificate_pem(root)
         self.name = signing.party_name(self.certificate)
         self.fingerprint = signing.fingerprint(self.certificate)
         self.trust = TrustList(self.path / TRUST)
@@ -50,14 +56,13 @@ class Home:
                         f"{path} already has a {file}, and init never overwrites. "
                         "Choose another --home."
                     )
-            write_private(path / ROOT_KEY, identity.key_pem(key).encode())
-            write_private(path / ROOT, root.encode())
-            (path / ROOT).chmod(0o644)
-            write_private(path / TLS, identity.make_tls_pem(key, root).encode())
+            write_file(path / ROOT_KEY, identity.key_pem(key).encode())
+            write_file(path / ROOT, root.encode(), public=True)
+            write_file(path / TLS, identity.make_tls_pem(key, root).encode())
             TrustList(path / TRUST).save([])
             if config:
                 Ledger.create(path / LEDGER, on_hold=False)
-            write_private(path / CONFIG, config_text(config).encode())
+            write_file(path / CONFIG, config_text(config).encode())
         return cls(path)
 
     @property
@@ -118,7 +123,7 @@ class Home:
 
     def renew(self, days: int = identity.TLS_DAYS) -> None:
         pem = identity.make_tls_pem(self.key, self.certificate, days)
-        write_private(self.path / TLS, pem.encode())
+        write_file(self.path / TLS, pem.encode())
 
     def expiry_warning(self) -> str | None:
         days = identity.days_left(self.tls_pem)

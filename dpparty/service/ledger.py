@@ -9,7 +9,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from enum import StrEnum
 from fractions import Fraction
@@ -17,7 +17,7 @@ from pathlib import Path
 
 from dpparty.errors import DppartyError, InputError, Refused
 from dpparty.service import wire_pb2 as wire
-from dpparty.service.disk import write_private
+from dpparty.service.disk import write_file
 from dpparty.service.requests import SignedRequest
 
 LEDGER_FORMAT = 1
@@ -215,7 +215,10 @@ class Ledger:
             database.executescript(_SCHEMA)
             if on_hold:
                 Transaction(database).hold()
-            write_private(path, database.serialize())
+            # SQLite would roll the journal of a ledger that was moved away into the new one.
+            with suppress(FileNotFoundError):
+                Path(f"{path}-journal").rename(f"{path}-journal.orphaned")
+            write_file(path, database.serialize())
         return cls(path)
 
     @contextmanager
@@ -235,6 +238,11 @@ class Ledger:
             log.info("release %s %s", release_id, event)
         if changed:
             self.on_change()
+
+    def check(self) -> None:
+        """Raise if the ledger is missing, locked or of a newer format."""
+        with self.write():
+            pass
 
     def copy(self) -> bytes:
         """The whole file, at one moment."""

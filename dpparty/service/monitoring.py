@@ -1,10 +1,12 @@
 """Prometheus metrics and the health check. Both show public values only."""
 
+import time
 from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from grpc_health.v1 import health_pb2, health_pb2_grpc
+from grpc_health.v1.health_pb2 import HealthCheckResponse as Health
 
 from dpparty.errors import DppartyError, InputError
 from dpparty.service import identity, policy
@@ -12,9 +14,22 @@ from dpparty.service.calls import Unreachable, calling
 from dpparty.service.config import Address
 from dpparty.service.home import Home
 from dpparty.service.ledger import State
+from dpparty.service.trust import Party, Role
 
 if TYPE_CHECKING:
     from dpparty.service.node import Node
+
+
+def answer_check(node: "Node", caller: Party, _: object) -> Iterator[Health]:
+    is_serving = node.is_healthy and not node.stopping.is_set()
+    yield Health(status=Health.SERVING if is_serving else Health.NOT_SERVING)
+
+
+def answer_watch(node: "Node", caller: Party, request: object) -> Iterator[Health]:
+    """The status each second: a send is how the node learns that the caller has gone."""
+    while node.home.find(caller.fingerprint):
+        yield from answer_check(node, caller, request)
+        time.sleep(1)
 
 
 def check_health(home: Home) -> None:
@@ -26,7 +41,7 @@ def check_health(home: Home) -> None:
             answer = check(health_pb2.HealthCheckRequest(), timeout=5)
     except Unreachable as error:
         raise DppartyError(str(error)) from None
-    if answer.status != health_pb2.HealthCheckResponse.SERVING:
+    if answer.status != Health.SERVING:
         raise DppartyError(f"The node of {home.name} answers, but is not serving. Read its log.")
 
 
@@ -43,7 +58,7 @@ def serve_metrics(node: "Node", address: Address) -> None:
             with home.ledger.read() as ledger:
                 spent, left = ledger.spent(), policy.left(home, ledger)
                 states, on_hold = Counter(e.state for e in ledger.entries()), ledger.on_hold()
-            stuck = {peer for peer, _ in node.obstacles.copy()}
+            stuck = {peer for peer, _ in node.obstacles.copy() if home.trusts(peer, Role.OWNER)}
             expires = identity.expiry(home.tls_pem).timestamp()
             for name, meaning, value in (
                 ("epsilon_spent", "The budget that is spent.", spent),

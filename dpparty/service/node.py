@@ -7,23 +7,22 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
 
-import grpc
 from google.protobuf.message import DecodeError, Message
 
 from dpparty.crypto.channel import Channel
 from dpparty.crypto.paillier import PaillierKeys
 from dpparty.errors import ProtocolError, Refused
 from dpparty.service import wire_pb2 as wire
-from dpparty.service.calls import PROTOCOL_VERSION, answering, calling
+from dpparty.service.calls import PROTOCOL_VERSION, calling
 from dpparty.service.home import Home
-from dpparty.service.transport import ClientStream, ServerStream, stream_handler
-from dpparty.service.trust import Party, Role
+from dpparty.service.transport import ClientStream, ServerStream
+from dpparty.service.trust import Party
+from dpparty.study.limits import MAX_COUNTS
 
 OWNERS_SERVICE = "dpparty.v1.Owners"
 TALK_SECONDS = 60
 """For any exchange between owners but the selection."""
-_MAX_MESSAGE_BYTES = 1 << 20
-_MAX_LONG_MESSAGE_BYTES = 1 << 29  # a release's files, or every charge
+MAX_MESSAGE_BYTES = 8 * MAX_COUNTS + (1 << 20)
 
 Kind = TypeVar("Kind", bound=Message)
 
@@ -45,10 +44,9 @@ class Link:
         self.channel.send(len(encoded).to_bytes(4))
         self.channel.send(encoded)
 
-    def receive(self, kind: type[Kind]) -> Kind:
+    def receive(self, kind: type[Kind], max_bytes: int = MAX_MESSAGE_BYTES) -> Kind:
         size = int.from_bytes(self.channel.receive(4))
-        may_be_long = kind in (wire.Record, wire.Answer, wire.Charges)
-        if size > (_MAX_LONG_MESSAGE_BYTES if may_be_long else _MAX_MESSAGE_BYTES):
+        if size > max_bytes:
             raise ProtocolError(f"{self.peer.name} sent a message that is too long.")
         try:
             return kind.FromString(bytes(self.channel.receive(size)))
@@ -71,12 +69,13 @@ class Node:
         self.keys = PaillierKeys()
         self.peer_moduli: dict[str, int] = {}
         self.stopping = threading.Event()
+        self.is_healthy = True
         self.run_slot = threading.Lock()
         self.run: Run | None = None
         self.obstacles: dict[tuple[str, str], str] = {}
         """By peer and job: why the last try failed."""
-        self.told: dict[str, tuple[object, float]] = {}
-        """By unsettled release: what the peer last heard, and when."""
+        self.told: dict[str, tuple[object, float, float]] = {}
+        """By unsettled release: what the peer last heard, when, and how soon to repeat it."""
         self.traffic: Counter[str] = Counter()
         self.changes = 0
         self._changed = threading.Condition()
@@ -101,26 +100,19 @@ class Node:
             link.send(wire.Hello(protocol_version=PROTOCOL_VERSION))
             yield link
 
-    def handler(
-        self, answer: Callable[["Node", Link], None]
-    ) -> "grpc.RpcMethodHandler[bytes, bytes]":
+    def answer(
+        self, peer: Party, stream: ServerStream, half: Callable[["Node", Link], None]
+    ) -> None:
         """The other end of `call`."""
-
-        def handle(stream: ServerStream, context: grpc.ServicerContext) -> None:
-            with (
-                answering(self.home, context, Role.OWNER) as peer,
-                self._link(peer, stream) as link,
-            ):
-                with stream.deadline(TALK_SECONDS):
-                    version = link.receive(wire.Hello).protocol_version
-                if version != PROTOCOL_VERSION:
-                    raise Refused(
-                        f"{peer.name} speaks protocol version {version}, and {self.home.name} "
-                        f"version {PROTOCOL_VERSION}. The one that is behind must upgrade dpparty."
-                    )
-                answer(self, link)
-
-        return stream_handler(handle)
+        with self._link(peer, stream) as link:
+            with stream.deadline(TALK_SECONDS):
+                version = link.receive(wire.Hello).protocol_version
+            if version != PROTOCOL_VERSION:
+                raise Refused(
+                    f"{peer.name} speaks protocol version {version}, and {self.home.name} version "
+                    f"{PROTOCOL_VERSION}. The one that is behind must upgrade dpparty."
+                )
+            half(self, link)
 
     @contextmanager
     def _link(self, peer: Party, stream: ClientStream | ServerStream) -> Iterator[Link]:

@@ -13,8 +13,10 @@ from dpparty.service.text import show
 from dpparty.service.trust import Role
 
 MAX_QUEUED = 100
-"""Requests that wait, for each other owner."""
+"""For each other owner: requests that wait, and refusals that it has yet to hear of."""
 MAX_WAIT_DAYS = 30
+_MAX_DENOMINATOR = 10**300  # of the exact total, which is printed and sent
+_DECIMALS = 10**120  # every decimal ε divides it
 
 
 def left(home: Home, ledger: Transaction) -> Fraction:
@@ -35,7 +37,7 @@ def record(home: Home, ledger: Transaction, request: SignedRequest) -> Entry:
 def admit(home: Home, ledger: Transaction, request: SignedRequest) -> Entry:
     """Record a new request as waiting, approved or refused."""
     peer = request.other_owner(home.fingerprint)
-    if sum(entry.state in QUEUED for entry in ledger.unsettled(peer)) >= MAX_QUEUED:
+    if sum(not entry.charged for entry in ledger.unsettled(peer)) >= MAX_QUEUED:
         raise NotFinished(f"{home.name} already has {MAX_QUEUED} requests waiting.")
     entry = record(home, ledger, request)
     if ledger.on_hold():
@@ -57,16 +59,31 @@ def review(home: Home, ledger: Transaction, entry: Entry) -> None:
         ledger.move(entry, State.APPROVED, "by the policy")
 
 
+def require_trust(home: Home, request: SignedRequest) -> None:
+    """A request that names a stranger is not even recorded."""
+    if distrust := _distrust(home, request):
+        raise Refused(f"{distrust} Its steward must run `dpparty trust`.")
+
+
+def _distrust(home: Home, request: SignedRequest) -> str | None:
+    peer = request.other_owner(home.fingerprint)
+    for party, role in ((request.requester, Role.COORDINATOR), (peer, Role.OWNER)):
+        if not home.trusts(party, role):
+            return f"{home.name} does not trust {home.name_of(party)} as {role}."
+    return None
+
+
 def _objection(home: Home, ledger: Transaction, entry: Entry) -> str | None:
     request, largest = entry.request, home.config.max_epsilon
     epsilon = request.parameters.epsilon
-    for party, role in ((request.requester, Role.COORDINATOR), (entry.peer, Role.OWNER)):
-        if not home.trusts(party, role):
-            return f"{home.name} does not trust {home.name_of(party)} as {role}."
+    if distrust := _distrust(home, request):
+        return distrust
     if largest is not None and epsilon > largest:
         return f"{home.name} allows ε = {show(largest)} at most in a release, not {show(epsilon)}."
     if epsilon > (rest := left(home, ledger)):
         return f"{home.name} has ε = {show(rest)} left of its budget, less than {show(epsilon)}."
+    if rest.denominator > _MAX_DENOMINATOR and _DECIMALS % epsilon.denominator:
+        return f"{home.name} cannot add one more odd fraction to its ledger. Write ε as a decimal."
     if time.time() - entry.asked > MAX_WAIT_DAYS * 86400:
         return f"It waited more than {MAX_WAIT_DAYS} days at {home.name}, and has expired."
     return None

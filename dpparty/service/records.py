@@ -4,44 +4,28 @@ This carries all but the run itself: the request, the answers to it, a failure w
 the noisy counts, the signatures and, after a restore, the finished files.
 """
 
-import json
 import time
 
-import numpy as np
-from numpy.typing import NDArray
-
 from dpparty.crypto import signing
-from dpparty.errors import DppartyError, ProtocolError, Refused
-from dpparty.protocol.selection import Selection
-from dpparty.release.files import MANIFEST, add_signatures, assemble
-from dpparty.service import charges, policy
+from dpparty.errors import NotFinished, ProtocolError, Refused
+from dpparty.release.files import MANIFEST
+from dpparty.service import charges, policy, result
 from dpparty.service import wire_pb2 as wire
-from dpparty.service.calls import Failed
+from dpparty.service.calls import Failed, Unreachable
 from dpparty.service.home import Home
 from dpparty.service.ledger import ABANDONED, ENDED, QUEUED, Entry, State, Transaction
-from dpparty.service.node import TALK_SECONDS, Link, Node
+from dpparty.service.node import MAX_MESSAGE_BYTES, TALK_SECONDS, Link, Node
 from dpparty.service.requests import SignedRequest
-from dpparty.service.studies import decode_study, difference, digests, encode_study
+from dpparty.service.studies import difference, digests
 from dpparty.service.text import printable
 from dpparty.service.trust import Party
 from dpparty.study.model import Study
 
 RESEND_SECONDS = 5
+_LONGEST_RESEND_SECONDS = 60  # for a request that only waits
+# Only in a reply, so a peer has one such message under way at most.
+_MAX_FILES_BYTES = 1 << 29
 _HAS_BOTH_COUNTS = (State.SIGNED, State.DONE)
-_COUNT = np.dtype("<i8")
-
-
-def store(
-    ledger: Transaction, entry: Entry, study: Study, selection: Selection, counts: NDArray[np.int64]
-) -> None:
-    """Keep all that finishing needs. From here on, nothing is read from the table or drawn."""
-    files = {
-        "study": encode_study(study),
-        "selection": json.dumps(selection.to_json()).encode(),
-        "counts": counts.astype(_COUNT).tobytes(),
-    }
-    ledger.keep_files(entry, files)
-    ledger.move(entry, State.STORED)
 
 
 def sync(node: Node, peer: Party) -> None:
@@ -55,15 +39,17 @@ def sync(node: Node, peer: Party) -> None:
         except Refused as refusal:
             if not accept_refusal(node.home, entry.request, str(refusal)):
                 errors.append(str(refusal))
-        except (Failed, ProtocolError) as error:  # one bad record must not hold up the rest
+        except Unreachable:
+            raise
+        except (Failed, NotFinished, ProtocolError) as error:  # it must not hold up the rest
             errors.append(str(error))
     if errors:
         raise Failed(errors[0])
 
 
 def _is_due(node: Node, entry: Entry) -> bool:
-    heard, when = node.told.get(entry.request.id, (None, 0))
-    is_stale = heard != _news(entry) or time.monotonic() - when > RESEND_SECONDS
+    heard, when, pause = node.told.get(entry.request.id, (None, 0, 0))
+    is_stale = heard != _news(entry) or time.monotonic() - when > pause
     return is_stale and entry.state is not State.RUNNING
 
 
@@ -78,7 +64,7 @@ def _sync_one(node: Node, peer: Party, request: SignedRequest) -> None:
         mine = record_of(node.home, ledger, entry)
     with node.call(peer, "Sync") as link, link.stream.deadline(TALK_SECONDS):
         link.send(mine)
-        theirs = link.receive(wire.Record)
+        theirs = link.receive(wire.Record, _MAX_FILES_BYTES if entry.charged else MAX_MESSAGE_BYTES)
     with node.home.ledger.write() as ledger:
         _remember(node, merge(node, ledger, peer, theirs), _news(entry))
 
@@ -89,12 +75,19 @@ def answer_sync(node: Node, link: Link) -> None:
         with node.home.ledger.write() as ledger:
             entry = merge(node, ledger, link.peer, theirs)
             mine = record_of(node.home, ledger, entry)
-            _remember(node, entry, _news(entry))
+            has_lost_it = theirs.HasField("charge") and theirs.state not in _HAS_BOTH_COUNTS
+            if has_lost_it and entry.state is State.DONE:
+                mine.files.update(ledger.files(entry))
+            if entry.settled or theirs.state != State.DONE:  # or else, ask at once for the files
+                _remember(node, entry, _news(entry))
         link.send(mine)
 
 
 def _remember(node: Node, entry: Entry, news: object) -> None:
-    node.told[entry.request.id] = (news, time.monotonic())
+    heard, _, pause = node.told.get(entry.request.id, (None, 0, 0))
+    is_repeat = heard == news and entry.state in QUEUED
+    pause = min(2 * pause, _LONGEST_RESEND_SECONDS) if is_repeat else RESEND_SECONDS
+    node.told[entry.request.id] = (news, time.monotonic(), pause)
 
 
 def accept_refusal(home: Home, request: SignedRequest, reason: str) -> bool:
@@ -120,11 +113,8 @@ def record_of(home: Home, ledger: Transaction, entry: Entry) -> wire.Record:
     files = ledger.files(entry)
     if entry.state in _HAS_BOTH_COUNTS:
         record.signature = signing.sign(home.key, files[MANIFEST])
-    if entry.peer_state not in _HAS_BOTH_COUNTS:
-        if entry.state is State.DONE:
-            record.files.update(files)
-        elif entry.state in (State.STORED, State.SIGNED):
-            record.counts = files["counts"]
+    if entry.state in (State.STORED, State.SIGNED) and entry.peer_state not in _HAS_BOTH_COUNTS:
+        record.counts = files[result.OWN_COUNTS]
     return record
 
 
@@ -141,11 +131,11 @@ def merge(node: Node, ledger: Transaction, peer: Party, theirs: wire.Record) -> 
     if state in ABANDONED and entry.state not in ENDED:
         ledger.move(entry, State.FAILED if entry.charged else state, reason)
     if theirs.counts and entry.state is State.STORED:
-        _sign(node, ledger, entry, peer, theirs.counts)
+        result.sign(node, ledger, entry, peer, theirs.counts)
     if theirs.signature and entry.state is State.SIGNED:
-        _finish(home, ledger, entry, peer, theirs.signature)
+        result.finish(node, ledger, entry, peer, theirs.signature)
     if theirs.files and entry.charged and entry.state is not State.DONE:
-        _take_copy(ledger, entry, peer, dict(theirs.files))
+        result.take_copy(ledger, entry, peer, dict(theirs.files))
 
     settled = (
         entry.state in ENDED
@@ -162,14 +152,10 @@ def merge(node: Node, ledger: Transaction, peer: Party, theirs: wire.Record) -> 
 def _admit(
     home: Home, ledger: Transaction, peer: Party, request: SignedRequest, theirs: wire.Record
 ) -> Entry:
+    policy.require_trust(home, request)
     requester = home.find(request.requester)
-    if requester is None:
-        raise Refused(
-            f"{home.name} does not trust the requester. Its steward must run `dpparty trust` on "
-            "the coordinator's identity.crt."
-        )
-    if not request.is_signed_by(requester.certificate):
-        raise Refused(f"{peer.name} sent a request that {requester.name} did not sign.")
+    if not (requester and request.is_signed_by(requester.certificate)):
+        raise Refused(f"{peer.name} sent a request that its requester did not sign.")
     if theirs.state in ABANDONED:
         return policy.record(home, ledger, request)
     entry = policy.admit(home, ledger, request)
@@ -195,45 +181,3 @@ def check_study(
         return study
     ledger.move(entry, State.REFUSED, reason)
     return None
-
-
-def _sign(node: Node, ledger: Transaction, entry: Entry, peer: Party, their_counts: bytes) -> None:
-    home, stored = node.home, ledger.files(entry)
-    if len(their_counts) != len(stored["counts"]):
-        raise ProtocolError(f"{peer.name} sent the wrong number of counts.")
-    study = decode_study(stored["study"])
-    counts = np.frombuffer(stored["counts"], _COUNT) + np.frombuffer(their_counts, _COUNT)
-    files = assemble(
-        study,
-        entry.request.parameters,
-        Selection.from_json(json.loads(stored["selection"])),
-        counts.reshape(-1, len(study.classes)),
-        entry.request.id,
-        sorted([home.certificate, peer.certificate], key=signing.fingerprint),
-        node.simulated,
-    )
-    ledger.keep_files(entry, {**files, "counts": stored["counts"]})
-    ledger.move(entry, State.SIGNED)
-
-
-def _finish(home: Home, ledger: Transaction, entry: Entry, peer: Party, signature: bytes) -> None:
-    files = ledger.files(entry)
-    del files["counts"]
-    if not signing.verify(peer.certificate, files[MANIFEST], signature):
-        raise ProtocolError(
-            f"{home.name} and {peer.name} did not reach the same release.json. "
-            "Check that they run the same version of dpparty."
-        )
-    own = signing.sign(home.key, files[MANIFEST])
-    signatures = {home.fingerprint: own, peer.fingerprint: signature}
-    ledger.keep_files(entry, add_signatures(files, signatures))
-    ledger.move(entry, State.DONE)
-
-
-def _take_copy(ledger: Transaction, entry: Entry, peer: Party, files: dict[str, bytes]) -> None:
-    try:
-        release = entry.request.verified(files)
-    except DppartyError:
-        raise ProtocolError(f"{peer.name} sent files that the two owners did not sign.") from None
-    ledger.keep_files(entry, release.files)
-    ledger.move(entry, State.DONE, f"from the copy at {peer.name}")

@@ -14,7 +14,7 @@ from dpparty.errors import InputError, ProtocolError, Refused
 from dpparty.privacy.mechanism import TwoPartySelector
 from dpparty.protocol.budget import validate
 from dpparty.protocol.topdown import noisy_counts, select
-from dpparty.service import charges, policy, records
+from dpparty.service import charges, policy, records, result
 from dpparty.service import wire_pb2 as wire
 from dpparty.service.calls import Failed, for_log, reason_given
 from dpparty.service.ledger import QUEUED, State, Transaction
@@ -200,7 +200,7 @@ def _draw(node: Node, link: Link, request: SignedRequest, study: Study) -> None:
         with node.home.ledger.write() as ledger:
             entry = ledger.entry(request)
             if entry.state is State.RUNNING:
-                records.store(ledger, entry, study, selection, counts)
+                result.store(ledger, entry, study, selection, counts)
 
 
 def _end(

@@ -7,25 +7,20 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from fractions import Fraction
 
-import grpc
 import numpy as np
-from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 
 from dpparty.errors import DppartyError, ProtocolError
 from dpparty.privacy.noise import add_noise
-from dpparty.service import charges, policy, records, run
-from dpparty.service.api import MAX_WATCHERS, Releases
+from dpparty.service import charges, methods, policy, records, run
 from dpparty.service.calls import for_log, for_others
 from dpparty.service.disk import locked
 from dpparty.service.home import Home
 from dpparty.service.ledger import State
-from dpparty.service.node import OWNERS_SERVICE, Node
+from dpparty.service.node import Node
 from dpparty.service.transport import listen
 from dpparty.service.trust import Party, Role
-from dpparty.service.wire_pb2_grpc import add_ReleasesServicer_to_server
 from dpparty.tables.installed import probe_table
 
-_MAX_CALLS = MAX_WATCHERS + 32
 _TICK_SECONDS = 0.5
 """How soon a node notices what the steward's commands wrote. Its own changes wake it at once."""
 _RETRY_SECONDS = 1
@@ -45,10 +40,9 @@ class Server:
             self._resources.enter_context(locked(home.path / "node.lock", wait=False))
         except BlockingIOError:
             raise DppartyError(f"A node is already running on {home.path}.") from None
-        with home.ledger.write():
-            pass  # a ledger that is missing or too new stops the node here
+        home.ledger.check()
         try:
-            self._grpc, self.port = listen(str(address), self._certificates, _MAX_CALLS)
+            self._grpc, self.port = listen(str(address), self._certificates, methods.MAX_CALLS)
         except RuntimeError:
             raise DppartyError(
                 f"Cannot listen on {address}: the port is taken, or the host is not this machine. "
@@ -56,19 +50,11 @@ class Server:
             ) from None
         self.node = Node(home, simulated=simulated)
         add_noise(np.zeros(1, np.int64), Fraction(1))  # loads OpenDP before a release waits for it
-        self._health = health.HealthServicer()
         self._workers: dict[tuple[str, str], threading.Thread] = {}
         self._compared: set[str] = set()
 
     def start(self) -> None:
-        node = self.node
-        owners = {"Sync": records.answer_sync, "Compare": charges.answer_compare, "Run": run.follow}
-        handlers = {method: node.handler(answer) for method, answer in owners.items()}
-        self._grpc.add_generic_rpc_handlers(
-            [grpc.method_handlers_generic_handler(OWNERS_SERVICE, handlers)]
-        )
-        add_ReleasesServicer_to_server(Releases(node), self._grpc)
-        health_pb2_grpc.add_HealthServicer_to_server(self._health, self._grpc)
+        self._grpc.add_generic_rpc_handlers(methods.handlers(self.node))
         self._review()
         self._grpc.start()
         self._employ_workers()
@@ -79,7 +65,6 @@ class Server:
         """Start no release, and give a running one time. Says whether none had to be cut off."""
         self.node.stopping.set()
         self.node.announce()
-        self._health.enter_graceful_shutdown()
         is_idle = self.node.run_slot.acquire(timeout=grace_seconds)
         self._grpc.stop(None).wait()
         self.node.announce()
@@ -106,9 +91,7 @@ class Server:
             except Exception as error:
                 if trouble != (trouble := for_log(error)):
                     log.error(trouble)
-                self.node.stopping.wait(_RETRY_SECONDS)
-            status = health_pb2.HealthCheckResponse
-            self._health.set("", status.NOT_SERVING if trouble else status.SERVING)
+            self.node.is_healthy = trouble is None
 
     def _review(self) -> None:
         """Apply today's policy to what waits, and fail what a crash left running."""

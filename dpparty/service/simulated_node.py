@@ -13,6 +13,7 @@ import sys
 import threading
 from contextlib import suppress
 from multiprocessing.connection import Connection
+from pathlib import Path
 
 from dpparty.errors import DppartyError
 
@@ -33,7 +34,7 @@ def main(parent: Connection, scratch: str) -> None:
     with suppress(BrokenPipeError):
         try:
             _serve(parent, inbox)
-        except DppartyError as error:
+        except (DppartyError, OSError) as error:
             parent.send(error)
     listener.join()
 
@@ -55,9 +56,14 @@ def _serve(parent: Connection, inbox: "queue.SimpleQueue[bytes]") -> None:
     inbox.get()
     with server.node.run_slot:
         traffic = server.node.traffic
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-        peak_bytes = peak if sys.platform == "darwin" else peak * 1024
-        parent.send((traffic["bytes"], traffic["round_trips"], peak_bytes))
+        parent.send((traffic["bytes"], traffic["round_trips"], _peak_memory_bytes()))
+
+
+def _peak_memory_bytes() -> int:
+    if sys.platform != "linux":
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    # Linux's getrusage would count the parent's peak too.
+    return 1024 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
 
 
 if __name__ == "__main__":

@@ -150,6 +150,6 @@ def _receive(node: Connection) -> Any:
         answer = node.recv()
     except (EOFError, OSError):
         raise DppartyError("A simulated node ended early. Is there enough memory?") from None
-    if isinstance(answer, DppartyError):
+    if isinstance(answer, Exception):
         raise answer
     return answer

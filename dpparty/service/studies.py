@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from dpparty.errors import InputError
 from dpparty.service import wire_pb2 as wire
-from dpparty.service.disk import locked, write_private
+from dpparty.service.disk import locked, write_file
 from dpparty.service.text import printable
 
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ class Studies:
             try:
                 new.mkdir(mode=0o700)
                 report = install_table(study, table, new / _TABLE)
-                write_private(new / STUDY_FILE, encode_study(study))
+                write_file(new / STUDY_FILE, encode_study(study))
                 with locked(self._path):
                     if self._folder(study.name).exists():
                         self._folder(study.name).rename(old)
@@ -69,7 +69,7 @@ class Studies:
 
     def keep_without_table(self, study: "Study") -> None:
         self._folder(study.name).mkdir(mode=0o700, exist_ok=True)
-        write_private(self._folder(study.name) / STUDY_FILE, encode_study(study))
+        write_file(self._folder(study.name) / STUDY_FILE, encode_study(study))
 
     def remove(self, name: str) -> None:
         with locked(self._path):
@@ -126,8 +126,12 @@ def difference(one: wire.StudyDigests, other: wire.StudyDigests) -> str | None:
 def choose_study(names: list[str], wanted: str | None, owner: str) -> str:
     if wanted in names or (wanted is None and len(names) == 1):
         return wanted or names[0]
+    raise InputError(no_such_study(names, wanted, owner))
+
+
+def no_such_study(names: list[str], wanted: str | None, owner: str) -> str:
     if not names:
-        raise InputError(f"{owner} serves no study. Its steward must run `dpparty study add`.")
+        return f"{owner} serves no study. Its steward must run `dpparty study add`."
     lack = "" if wanted is None else f"no study {wanted!r}, only "
     listed = printable(", ".join(map(repr, sorted(names))))
-    raise InputError(f"{owner} serves {lack}{listed}. Choose one with --study.")
+    return f"{owner} serves {lack}{listed}. Choose one with --study."

@@ -8,14 +8,14 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from typing import Any
 
-# gRPC reads this as it loads. Otherwise its core prints every failed handshake.
-os.environ.setdefault("GRPC_VERBOSITY", "NONE")
-
 import grpc
 
 from dpparty.crypto.channel import MAX_FRAME_BYTES
 from dpparty.errors import ProtocolError
 from dpparty.service.identity import TLS_NAME
+
+# Read when the first connection or server is made. Otherwise gRPC prints each failed handshake.
+os.environ.setdefault("GRPC_VERBOSITY", "NONE")
 
 FRAMES_UNDER_WAY = 16
 CLOSE_SECONDS = 10
@@ -42,6 +42,7 @@ _CLIENT_OPTIONS = [
 ]
 _SERVER_OPTIONS = [
     ("grpc.so_reuseport", 0),  # or a second node would silently share the port
+    ("grpc.max_concurrent_streams", 8),  # on one connection
     ("grpc.max_receive_message_length", MAX_FRAME_BYTES),
     ("grpc.http2.min_ping_interval_without_data_ms", 1000),
     ("grpc.server_handshake_timeout_ms", 10_000),
@@ -87,7 +88,7 @@ class _Stream:
         try:
             return next(self._frames)
         except (StopIteration, grpc.RpcError) as error:
-            raise ProtocolError("The connection to the other owner broke.") from error
+            raise ProtocolError("The connection broke.") from error
 
     @contextmanager
     def deadline(self, seconds: float) -> Iterator[None]:
@@ -146,7 +147,7 @@ class ServerStream(_Stream):
 
     def send(self, frame: bytes) -> None:
         if not self._call.is_active():
-            raise ProtocolError("The connection to the other owner broke.")
+            raise ProtocolError("The connection broke.")
         self._send(frame)
 
 

@@ -10,7 +10,7 @@ from dpparty.crypto import signing
 from dpparty.errors import InputError
 from dpparty.service import identity
 from dpparty.service.config import Address
-from dpparty.service.disk import locked, write_private
+from dpparty.service.disk import locked, write_file
 from dpparty.study.files import read_text, suggest
 
 
@@ -110,7 +110,7 @@ class TrustList:
 
     def save(self, parties: list[Party]) -> None:
         entries = [{**party.to_json(), "certificate": party.certificate} for party in parties]
-        write_private(self._path, json.dumps(entries, indent=2).encode())
+        write_file(self._path, json.dumps(entries, indent=2).encode())
 
 
 @lru_cache(maxsize=4)

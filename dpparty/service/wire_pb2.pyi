@@ -423,7 +423,7 @@ class Record(_message.Message):
 
     @_builtins.property
     def files(self) -> _containers.ScalarMap[_builtins.str, _builtins.bytes]:
-        """The doubly signed files, for a peer that has lost them."""
+        """The doubly signed files, in a reply to a peer that has lost them."""
 
     def __init__(
         self,

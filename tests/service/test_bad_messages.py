@@ -14,14 +14,14 @@ from dpparty.crypto import signing
 from dpparty.crypto.channel import MAX_FRAME_BYTES, Channel
 from dpparty.errors import DppartyError, ProtocolError, Refused
 from dpparty.protocol.request import Request
-from dpparty.service import ledger, run
+from dpparty.service import ledger, methods, run
 from dpparty.service import wire_pb2 as wire
 from dpparty.service.calls import PROTOCOL_VERSION, calling
 from dpparty.service.home import Home
 from dpparty.service.node import Link
 from dpparty.service.requests import SignedRequest
 from dpparty.service.studies import digests
-from dpparty.service.transport import ClientStream
+from dpparty.service.transport import ClientStream, connect
 from dpparty.service.wire_pb2_grpc import ReleasesStub
 from tests.cluster import reserve_port, until
 from tests.launcher import at, pause, setting, wrap
@@ -79,7 +79,13 @@ def lone_follower(make_cluster):
 
 def test_garbage_is_turned_away_and_the_node_serves_on(lone_follower):
     cluster, impostor = lone_follower, Impostor(lone_follower)
-    frames = [b"\xff" * 64, b"\0\0\0\3\xff\xff\xff", b"", bytes(MAX_FRAME_BYTES + 1)]
+    frames = [
+        b"\xff" * 64,
+        (100 << 20).to_bytes(4),
+        b"\0\0\0\3\xff\xff\xff",
+        b"",
+        bytes(MAX_FRAME_BYTES + 1),
+    ]
     for method in ("Sync", "Compare", "Run"):
         for frame in frames:
             with pytest.raises(DppartyError, match=r"too long|malformed|size|larger"):  # noqa: SIM117
@@ -113,8 +119,12 @@ def test_garbage_is_turned_away_and_the_node_serves_on(lone_follower):
 def test_a_leader_cannot_skip_or_forge_a_step(lone_follower):
     cluster, impostor = lone_follower, Impostor(lone_follower)
     request, other = impostor.request("x"), impostor.request("y")
-    with pytest.raises(Refused, match="registry did not sign"):
+    with pytest.raises(Refused, match="requester did not sign"):
         impostor.sync(impostor.request("x", signer=impostor.home), state="approved")
+    me, owners = impostor.home, [request.leader, request.follower]
+    its_own = SignedRequest.make(me.key, "x", me.fingerprint, owners, "clinic", request.parameters)
+    with pytest.raises(Refused, match="as coordinator"):  # or it would take the ID from others
+        impostor.sync(its_own, state="denied")
     with impostor.call("Run") as link:  # a request that the follower never approved
         assert not impostor.propose(link, request).ready
 
@@ -279,3 +289,17 @@ def test_metrics_and_logs_show_public_values_only(make_cluster):
         *("certificate_expiry_timestamp_seconds", "peer_bytes_total", "peer_round_trips_total"),
     }
     assert "release x running: charged ε = 0.5" in cluster.leader.node.stderr
+
+
+def test_a_coordinator_that_hogs_calls_cannot_crowd_out_the_owners(make_cluster):
+    cluster = make_cluster()
+    cluster.follower.serve(setting(methods, "RELEASES_CALLS", 3))
+    impostor = Impostor(cluster)
+    home = impostor.registry
+    with connect(cluster.follower.address, home.tls_pem, impostor.peer.certificate) as connection:
+        silent = [ClientStream(connection, "/dpparty.v1.Releases/Describe") for _ in range(3)]
+        until(lambda: "too many calls" in cluster.coordinator.run("status", status=1).error)
+        cluster.follower.run("health")
+        assert impostor.sync(impostor.request("x"), state="approved").state == "approved"
+        for stream in silent:
+            stream.__exit__(None)

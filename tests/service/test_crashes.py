@@ -4,8 +4,9 @@ import signal
 
 import pytest
 
+from dpparty.service import result
 from tests.cluster import until
-from tests.launcher import at, die, pause
+from tests.launcher import at, die, pause, wrap
 
 # The victim, the phase, and how the release may end. Where two endings are allowed, the victim's
 # last message may or may not have left, or its peer may not yet have stored its own counts.
@@ -133,3 +134,19 @@ def test_sigterm_cuts_off_a_release_that_outlasts_the_grace(make_cluster, tmp_pa
     cluster.follower.node.send(signal.SIGTERM)
     assert "cutting off a release" in cluster.follower.node.wait(0).stderr
     assert "Both owners are charged" in asking.wait(1).error
+
+
+def _write_other_bytes():
+    def assemble(original, *arguments):
+        files = original(*arguments)
+        return {**files, "release.json": files["release.json"] + b"\n"}
+
+    wrap(result, "assemble", assemble)
+
+
+def test_owners_that_sign_different_bytes_finish_once_they_match(make_cluster):
+    cluster = make_cluster().serve(follower=_write_other_bytes)
+    cluster.ask("x")
+    until(lambda: "the same release.json" in cluster.leader.node.stderr)
+    cluster.follower.serve()
+    assert cluster.settled("x") == "done"

@@ -53,10 +53,7 @@ def test_trust_and_untrust_take_effect_at_once(cluster):
     refusal = cluster.release(by=newcomer, status=3).error
     assert "does not trust the key of newcomer" in refusal
     leader.trust(newcomer, "coordinator")
-    assert (
-        f"{follower.name} does not trust the requester"
-        in cluster.release(by=newcomer, status=3).error
-    )
+    assert f"{follower.name} does not trust key" in cluster.release(by=newcomer, status=3).error
     assert cluster.spent() == [0, 0]
     follower.trust(newcomer, "coordinator")
     cluster.release(by=newcomer)
@@ -64,12 +61,21 @@ def test_trust_and_untrust_take_effect_at_once(cluster):
     home = Home(newcomer.home)
     with connect(leader.address, home.tls_pem, leader.certificate.read_text()) as connection:
         assert describe(connection) is grpc.StatusCode.OK
+        health = health_pb2_grpc.HealthStub(connection)
+        watching = health.Watch(health_pb2.HealthCheckRequest(), timeout=30)
+        assert next(watching).status == health_pb2.HealthCheckResponse.SERVING
         leader.run("untrust", "newcomer")
+        list(watching)  # it ends
+        with pytest.raises(grpc.RpcError, match="does not trust"):
+            health.Check(health_pb2.HealthCheckRequest())
         assert describe(connection) is grpc.StatusCode.PERMISSION_DENIED
     cluster.release(by=newcomer, status=3)
 
     follower.run("untrust", leader.name)
     assert f"does not trust the key of {leader.name}" in cluster.release(status=3).error
+    leader.run("untrust", follower.name)
+    cluster.release("unrecorded", status=3)
+    assert "unrecorded" not in leader.releases()
     assert cluster.spent() == [1, 1]
 
 
@@ -151,3 +157,10 @@ def test_another_node_at_the_address_is_not_taken_for_the_owner(cluster):
     error = cluster.release(None, "--timeout", 0, status=4).error
     assert f"does not have the key of {cluster.leader.name}" in error
     assert cluster.follower.releases() == {}
+
+
+def test_the_spacing_of_an_owners_own_certificate_does_not_matter(make_cluster):
+    cluster = make_cluster()
+    for owner, ending in zip(cluster.owners, ("", "\r\n\r\n"), strict=True):
+        owner.certificate.write_text(owner.certificate.read_text().strip() + ending)
+    cluster.serve().release()

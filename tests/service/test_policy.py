@@ -61,7 +61,7 @@ def test_manual_approval_and_denial(make_cluster):
     shown = leader.run("approve", "yes").stdout
     assert all(fact in shown for fact in ("registry", "'clinic'", "1.5, which would leave 0.5"))
     unfinished = cluster.release("yes", "--timeout", 0, epsilon=1.5, status=4).error
-    assert f"waiting for approval at {follower.name}." in unfinished
+    assert f"waiting for approval at {follower.name})" in unfinished
     assert not cluster.draws()
     follower.run("approve", "yes")
     cluster.release("yes", epsilon=1.5)

@@ -1,0 +1,51 @@
+"""A release's ID, saved in its folder before anything is sent, so that a rerun picks it up."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from dpparty.release.files import SAVED_ID, check_destination
+from dpparty.service.disk import locked, write_file
+from dpparty.service.requests import check_id, new_id
+
+
+class Claim:
+    def __init__(self, chosen_id: str | None, out: Path | None) -> None:
+        self.out = out
+        self.is_chosen = chosen_id is not None
+        self._made_folder = self._made_file = False
+        known = None if chosen_id is None else check_id(chosen_id)
+        self.id = known or new_id()
+        if out:
+            saved = out / SAVED_ID
+            if not saved.is_file():
+                check_destination(out, known)
+            self._made_folder = not out.exists()
+            out.mkdir(parents=True, exist_ok=True)
+            with locked(out):  # the same command twice at once gets one ID
+                self._made_file = not saved.is_file()
+                if known is None and not self._made_file:
+                    known = self.id = check_id(saved.read_text(errors="replace").strip())
+                check_destination(out, known)
+                self._save()
+        self.is_new = known is None
+        """No node can know this ID."""
+
+    def renew(self) -> None:
+        self.id, self.is_new = new_id(), True
+        self._save()
+
+    def keep(self) -> None:
+        """A node may have recorded the ID."""
+        self._made_file = False
+
+    def withdraw(self) -> None:
+        """Leave nothing behind a request that no node took."""
+        if self.out and self._made_file:
+            (self.out / SAVED_ID).unlink(missing_ok=True)
+            if self._made_folder:
+                with suppress(OSError):
+                    self.out.rmdir()
+
+    def _save(self) -> None:
+        if self.out:
+            write_file(self.out / SAVED_ID, self.id.encode(), public=True)
