@@ -9,12 +9,16 @@ from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from dpparty.errors import InputError
+from dpparty.protocol.request import Request
 from dpparty.release.analyst import Release
 from dpparty.release.files import SAVED_ID, check_destination
 from dpparty.release.report import render_report
+from dpparty.study.model import Study
+from scripts.plain_model import ArraySnapshot, plain_release
 from tests.releases import CLINIC_SPLITS, publish, select
 
 FOLDER = ["labels.csv", "release.csv", "release.json", "report.html", "signatures.json"]
@@ -67,6 +71,22 @@ def test_a_draw_with_one_candidate_costs_nothing(clinic):
     assert "Choosing the groups <b>0.0%" in render_report(release)
 
 
+@pytest.mark.parametrize("score", ["grid", "paper"])
+@pytest.mark.parametrize("rounds", [None, 0, 30])
+@pytest.mark.parametrize("epsilon", [Fraction(1, 30), Fraction(10**6)])
+def test_whatever_the_loop_selects_can_be_read_and_shown(clinic, score, rounds, epsilon):
+    """The owners have paid by then, so no check on loading may refuse it."""
+    study = Study(
+        name="two", columns=clinic.columns[:2], target=clinic.target, person=clinic.person
+    )
+    rng, request = np.random.default_rng(0), Request(epsilon, score, rounds)
+    snapshot = ArraySnapshot(study, rng.integers(2, size=(50, 2)), rng.integers(2, size=50))
+    selection, noisy, _ = plain_release(study, request, snapshot, rng)
+    release = publish(study, selection, noisy)
+    assert release.epsilon == epsilon and release.count().estimate == noisy.sum()
+    assert release.id in release.summary() and release.id in render_report(release)
+
+
 def test_labels_say_which_raw_values_they_cover(release):
     assert {
         ("age", "[40,inf)", "interval", "", "40", ""),
@@ -113,13 +133,14 @@ def test_a_users_own_file_is_kept(release, tmp_path, name):
     assert contents(tmp_path) == {name: b"mine"}
 
 
-@pytest.mark.parametrize("claimed", FOLDER)
-def test_an_interrupted_write_is_finished_beside_the_saved_id(release, folder, claimed):
+@pytest.mark.parametrize("written", range(5))
+def test_an_interrupted_write_is_finished_beside_the_saved_id(release, folder, written):
     (folder / SAVED_ID).write_text(release.id)
     whole = contents(folder)
-    (folder / "release.json").unlink()
-    (folder / "labels.csv").unlink()
-    (folder / claimed).write_bytes(b"")
+    order = ["signatures.json", "release.csv", "labels.csv", "report.html", "release.json"]
+    for name in order[written:]:
+        (folder / name).unlink()
+    (folder / order[written]).touch()
     check_destination(folder, release.id)
     release.save(folder)
     assert contents(folder) == whole
