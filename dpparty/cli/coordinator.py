@@ -115,9 +115,9 @@ def _print_release(result: "Release", out: Path, as_json: bool) -> None:
 
 @commands.command()
 def status(home: HomeOption, as_json: JsonOption = False) -> None:
-    """Show whether the owners answer and agree on their studies, and when certificates end.
+    """Show whether the owners answer and agree on their studies.
 
-    The exit status is 1 if something would stop a release.
+    It shows when certificates end, too. The exit status is 1 if something would stop a release.
 
     Example: dpparty status --home registry
     """
@@ -160,7 +160,7 @@ def status(home: HomeOption, as_json: JsonOption = False) -> None:
 
 @commands.command()
 def budget(home: HomeOption, as_json: JsonOption = False) -> None:
-    """Show the ε that is spent and left: an owner's own or, for a coordinator, each owner's.
+    """Show the ε that is spent and left. A coordinator sees each owner's.
 
     Example: dpparty budget --home north
     """

@@ -44,7 +44,7 @@ def init(
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Make a coordinator's home or, with --listen and --budget, an owner's.
+    """Make a party's home and key. An owner gives --listen and --budget.
 
     Example: dpparty init --home north --name north --listen 0.0.0.0:7400 --budget 3
     """
@@ -191,7 +191,7 @@ def confirm(
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """After a restore, confirm what was spent and who is trusted, so that spending may go on.
+    """After a restore, confirm what was spent and who is trusted.
 
     Example: dpparty confirm --spent 1.5 --trusted south --trusted registry --home north
     """

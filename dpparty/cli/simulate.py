@@ -70,9 +70,9 @@ def simulate(
     specializations: SpecializationsOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Release two tables of your own, with two real nodes on this machine.
+    """Try a release of two tables, both on this machine.
 
-    Keys and ledgers are thrown away, and the release is marked as simulated.
+    Two real nodes run it. Keys and ledgers are thrown away, and the release is marked as simulated.
 
     Example: dpparty simulate study.toml a.csv b.csv --epsilon 1 --out release
     """

@@ -1,6 +1,7 @@
 """Both ends of a call between parties: who is calling, and how errors cross the wire."""
 
 import logging
+import re
 import socket
 import ssl
 import traceback
@@ -130,7 +131,8 @@ def _explain(home: Home, owner: Party, error: grpc.RpcError) -> Exception:
             "Check the address."
         )
     never_connected = details.startswith("failed to connect")
-    if never_connected and "andshake" not in details and _turns_us_away(home, owner):
+    got_past_tls = never_connected and not re.search("(?i)handshake|refused|timed? ?out", details)
+    if got_past_tls and _turns_us_away(home, owner):
         return Refused(
             f"{place} does not trust the key of {home.name}. Its steward must run `dpparty trust` "
             "on this home's identity.crt."

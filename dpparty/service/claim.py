@@ -3,9 +3,16 @@
 from contextlib import suppress
 from pathlib import Path
 
-from dpparty.release.files import SAVED_ID, check_destination
 from dpparty.service.disk import locked, write_file
 from dpparty.service.requests import check_id, new_id
+
+SAVED_ID = ".release-id"  # as in release/files.py, which a new folder's request need not wait for
+
+
+def _check_destination(out: Path, release_id: str | None) -> None:
+    from dpparty.release.files import check_destination
+
+    check_destination(out, release_id)
 
 
 class Claim:
@@ -17,15 +24,17 @@ class Claim:
         self.id = known or new_id()
         if out:
             saved = out / SAVED_ID
-            if not saved.is_file():
-                check_destination(out, known)
-            self._made_folder = not out.exists()
-            out.mkdir(parents=True, exist_ok=True)
+            with suppress(OSError):  # then the check below says why
+                out.mkdir(parents=True)
+                self._made_folder = True
+            if not (self._made_folder or saved.is_file()):
+                _check_destination(out, known)
             with locked(out):  # the same command twice at once gets one ID
                 self._made_file = not saved.is_file()
-                if known is None and not self._made_file:
-                    known = self.id = check_id(saved.read_text(errors="replace").strip())
-                check_destination(out, known)
+                if not self._made_file:
+                    known = known or check_id(saved.read_text(errors="replace").strip())
+                    self.id = known
+                    _check_destination(out, known)
                 self._save()
         self.is_new = known is None
         """No node can know this ID."""

@@ -156,7 +156,8 @@ class Coordinator:
         with calling(self.home, owners[0]) as connection:
             node = ReleasesStub(connection)
             asked = wire.StudyName(name=name or _only_study(node, owners[0]))
-            return decode_study(_join(node.GetStudy(asked, timeout=_FETCH_SECONDS))[STUDY_FILE])
+            files = _join(node.GetStudy(asked, timeout=_FETCH_SECONDS))
+        return decode_study(files.get(STUDY_FILE, b""))
 
     def _pair(self, names: Sequence[str]) -> list[Party]:
         """The leader, then the follower."""

@@ -109,6 +109,9 @@ class Transaction:
     def unsettled(self, peer: str | None = None) -> list[Entry]:
         return self._entries("settled = 0 AND peer = coalesce(?, peer)", peer)
 
+    def count_by_state(self) -> dict[str, int]:
+        return dict(self.sql("SELECT state, count(*) FROM releases GROUP BY state"))
+
     def _entries(self, condition: str, value: str | None) -> list[Entry]:
         rows = self.sql(
             "SELECT request, signature, peer, asked, state, reason, peer_state, settled,"

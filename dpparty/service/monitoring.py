@@ -1,7 +1,6 @@
 """Prometheus metrics and the health check. Both show public values only."""
 
 import time
-from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -57,7 +56,7 @@ def serve_metrics(node: "Node", address: Address) -> None:
             home = node.home
             with home.ledger.read() as ledger:
                 spent, left = ledger.spent(), policy.left(home, ledger)
-                states, on_hold = Counter(e.state for e in ledger.entries()), ledger.on_hold()
+                states, on_hold = ledger.count_by_state(), ledger.on_hold()
             stuck = {peer for peer, _ in node.obstacles.copy() if home.trusts(peer, Role.OWNER)}
             expires = identity.expiry(home.tls_pem).timestamp()
             for name, meaning, value in (
@@ -70,7 +69,7 @@ def serve_metrics(node: "Node", address: Address) -> None:
                 yield GaugeMetricFamily(f"dpparty_{name}", meaning, float(value))
             releases = GaugeMetricFamily("dpparty_releases", "Releases by state.", labels=["state"])
             for state in State:
-                releases.add_metric([state], states[state])
+                releases.add_metric([state], states.get(state, 0))
             yield releases
             for name in ("bytes", "round_trips"):
                 meaning = "With other owners, since the node started."

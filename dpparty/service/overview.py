@@ -1,11 +1,12 @@
 """What a party can see of the owners: whether they answer and agree, their budgets and history."""
 
+import re
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
 from typing import Any, TypeVar
 
-from dpparty.errors import DppartyError, InputError
+from dpparty.errors import DppartyError, InputError, ProtocolError
 from dpparty.service import identity
 from dpparty.service import wire_pb2 as wire
 from dpparty.service.calls import PROTOCOL_VERSION, calling
@@ -18,9 +19,15 @@ from dpparty.service.trust import Party
 from dpparty.service.wire_pb2_grpc import ReleasesStub
 
 CALL_SECONDS = 15
+_FRACTION = re.compile("[0-9]{1,999}(/[1-9][0-9]{0,999})?")
+_LAST_TIME = 1 << 35
 
 Answer = TypeVar("Answer")
 Json = dict[str, Any]
+
+
+class _Senseless(Exception):
+    """A reply has a field that no working node would send."""
 
 
 def describe(home: Home) -> wire.Description:
@@ -67,6 +74,8 @@ def ask_owners(
         try:
             with calling(home, owner) as connection:
                 return question(ReleasesStub(connection))
+        except _Senseless:
+            return ProtocolError(f"{owner.name} sent a malformed reply. Check its dpparty version.")
         except DppartyError as error:
             return error
 
@@ -76,7 +85,25 @@ def ask_owners(
 
 
 def _descriptions(home: Home) -> list[tuple[Party, wire.Description | DppartyError]]:
-    return ask_owners(home, lambda node: node.Describe(wire.Empty(), timeout=CALL_SECONDS))
+    return ask_owners(home, _ask_description)
+
+
+def _ask_description(node: ReleasesStub) -> wire.Description:
+    answer = node.Describe(wire.Empty(), timeout=CALL_SECONDS)
+    amounts = (answer.budget, answer.spent, answer.max_epsilon or "0")
+    if not (
+        all(_FRACTION.fullmatch(text) and Fraction(text) < 10**15 for text in amounts)
+        and 0 <= answer.expires < _LAST_TIME
+    ):
+        raise _Senseless
+    return answer
+
+
+def _ask_outcomes(node: ReleasesStub, release_id: str) -> list[wire.Outcome]:
+    answer = list(node.List(wire.ReleaseId(id=release_id), timeout=4 * CALL_SECONDS))
+    if not all(0 <= outcome.asked < _LAST_TIME for outcome in answer):
+        raise _Senseless
+    return answer
 
 
 def status(home: Home) -> Json:
@@ -183,14 +210,13 @@ def history(home: Home, release_id: str = "") -> list[Json]:
 
 def outcomes(home: Home, release_id: str = "") -> list[wire.Outcome]:
     """This party's requests, each as told by the owner that has got further with it."""
-    asked = wire.ReleaseId(id=release_id)
-    answers = ask_owners(home, lambda node: list(node.List(asked, timeout=4 * CALL_SECONDS)))
+    answers = ask_owners(home, lambda node: _ask_outcomes(node, release_id))
     errors = [answer for _, answer in answers if isinstance(answer, DppartyError)]
     told = [outcome for _, answer in answers if isinstance(answer, list) for outcome in answer]
     if errors and not told:
         raise errors[0]
-    order = [*map(str, State)]
-    told.sort(key=lambda o: (o.state == State.DONE, o.charged, order.index(State(o.state))))
+    order = {str(state): place for place, state in enumerate(State)}
+    told.sort(key=lambda o: (o.state == State.DONE, o.charged, order.get(o.state, 0)))
     furthest = {outcome.request.request: outcome for outcome in told}
     return sorted(furthest.values(), key=lambda outcome: outcome.asked)
 

@@ -18,6 +18,7 @@ from dpparty.study.model import Study
 # Kept in the ledger, beside the release's files, until it is done.
 _PARTS = _STUDY, _SELECTION, OWN_COUNTS, _PEER_COUNTS = "study", "selection", "own", "peer"
 _COUNT = np.dtype("<i8")
+_MAX_COUNT = 10**12
 
 
 def store(
@@ -37,6 +38,9 @@ def sign(node: Node, ledger: Transaction, entry: Entry, peer: Party, their_count
     parts = {**ledger.files(entry), _PEER_COUNTS: their_counts}
     if len(their_counts) != len(parts[OWN_COUNTS]):
         raise ProtocolError(f"{peer.name} sent the wrong number of counts.")
+    theirs = np.frombuffer(their_counts, _COUNT)
+    if not -_MAX_COUNT < theirs.min() <= theirs.max() < _MAX_COUNT:
+        raise ProtocolError(f"{peer.name} sent a count that no table could give.")
     ledger.keep_files(entry, {**parts, **_assemble(node, entry, peer, parts)})
     ledger.move(entry, State.SIGNED)
 

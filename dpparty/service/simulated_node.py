@@ -15,7 +15,7 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from dpparty.errors import DppartyError
+from dpparty.errors import DppartyError, InputError
 
 
 def main(parent: Connection, scratch: str) -> None:
@@ -46,7 +46,10 @@ def _serve(parent: Connection, inbox: "queue.SimpleQueue[bytes]") -> None:
 
     path, study, table = pickle.loads(inbox.get())
     home = Home(path)
-    warnings = home.studies.add(Study.from_json(study), table).warnings
+    try:
+        warnings = home.studies.add(Study.from_json(study), table).warnings
+    except InputError as error:  # a DataFrame has no file name to tell it from the other
+        raise InputError(f"{home.name}: {error}") from None
     del table
     server = Server(home, simulated=True)
     parent.send((server.port, [f"{home.name}: {warning}" for warning in warnings]))

@@ -8,7 +8,7 @@ import pytest
 from tests.cluster import Party, until
 
 
-@pytest.mark.parametrize("who", ["leader", "follower"])
+@pytest.mark.parametrize("who", ["leader", pytest.param("follower", marks=pytest.mark.slow)])
 def test_a_ledger_rolled_back_by_hand_catches_up(make_cluster, tmp_path, who):
     cluster = make_cluster(budget=2).serve()
     owner = getattr(cluster, who)
@@ -27,7 +27,7 @@ def test_a_ledger_rolled_back_by_hand_catches_up(make_cluster, tmp_path, who):
     assert signed[0] == signed[1]
 
 
-@pytest.mark.parametrize("who", ["leader", "follower"])
+@pytest.mark.parametrize("who", [pytest.param("leader", marks=pytest.mark.slow), "follower"])
 def test_a_ledger_rolled_back_under_a_running_node_overspends_nothing(make_cluster, tmp_path, who):
     cluster = make_cluster().serve()
     owner = getattr(cluster, who)

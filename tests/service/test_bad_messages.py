@@ -201,7 +201,7 @@ def test_a_denial_between_ready_and_go_still_pays_and_reveals_nothing(make_clust
     assert not cluster.draws()
 
 
-@pytest.mark.parametrize("who", ["leader", "follower"])
+@pytest.mark.parametrize("who", [pytest.param("leader", marks=pytest.mark.slow), "follower"])
 def test_a_ledger_that_cannot_be_written(make_cluster, who):
     cluster = make_cluster().serve(**{who: setting(ledger, "_LOCK_SECONDS", 0.05)})
     owner = getattr(cluster, who)
@@ -303,3 +303,14 @@ def test_a_coordinator_that_hogs_calls_cannot_crowd_out_the_owners(make_cluster)
         assert impostor.sync(impostor.request("x"), state="approved").state == "approved"
         for stream in silent:
             stream.__exit__(None)
+
+
+def _absurd_counts():
+    wrap(run, "noisy_counts", lambda original, *arguments: original(*arguments) + 2**62)
+
+
+def test_counts_that_no_table_could_give_are_not_signed(make_cluster):
+    cluster = make_cluster().serve(follower=_absurd_counts)
+    cluster.ask("x")
+    until(lambda: "no table could give" in cluster.leader.node.stderr)
+    assert cluster.leader.state("x") == "stored"

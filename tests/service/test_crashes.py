@@ -12,19 +12,19 @@ from tests.launcher import at, die, pause, wrap
 # last message may or may not have left, or its peer may not yet have stored its own counts.
 DONE, FAILED, EITHER = {"done"}, {"failed"}, {"done", "failed"}
 QUICK = [
-    ("leader", "before running", DONE),
     ("leader", "after running", FAILED),
     ("follower", "before running", FAILED),
     ("follower", "selection", FAILED),
-    ("leader", "before stored", FAILED),
     ("leader", "before signed", DONE),
-    ("follower", "after signed", DONE),
 ]
 REST = [
     *[(victim, phase, DONE) for victim in ("leader", "follower") for phase in (
         "before approved", "after approved", "before done", "after done"
     )],
     ("leader", "sent Proposal", DONE),
+    ("leader", "before running", DONE),
+    ("leader", "before stored", FAILED),
+    ("follower", "after signed", DONE),
     ("follower", "sent Answer", EITHER),
     ("leader", "sent Charge", FAILED),
     ("follower", "after running", FAILED),
@@ -125,6 +125,7 @@ def test_sigterm_lets_a_running_release_be_stored(make_cluster, tmp_path):
     assert cluster.settled("x") == "done"
 
 
+@pytest.mark.slow
 def test_sigterm_cuts_off_a_release_that_outlasts_the_grace(make_cluster, tmp_path):
     cluster = make_cluster()
     cluster.leader.serve()

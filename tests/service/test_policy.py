@@ -6,6 +6,7 @@ from fractions import Fraction
 import pytest
 
 import dpparty
+from dpparty.release.files import SAVED_ID
 from dpparty.service import calls, node, policy
 from tests.cluster import ROWS, STUDY, Owner, Party, until
 from tests.launcher import setting
@@ -117,7 +118,12 @@ def test_the_out_folder_remembers_its_release(make_cluster, tmp_path):
     assert "too small" in ask("1e-9", status=2).error
     assert not (tmp_path / "out").exists()
 
+    for unfit in ("table.csv", "table.csv/out"):
+        command = ("release", "--epsilon", 1, "--out", unfit)
+        assert "not a folder" in cluster.coordinator.run(*command, status=2).error
+
     refused = ask(5, status=3).json["id"]
+    assert (tmp_path / "out" / SAVED_ID).read_text() == refused
     assert ask(5, status=3).json["id"] == refused
     done = ask(1, status=0).json["id"]
     assert done != refused
@@ -188,6 +194,7 @@ def test_the_python_coordinator(cluster):
         coordinator.release(epsilon=81)
 
 
+@pytest.mark.slow
 def test_one_budget_covers_releases_with_two_other_owners(make_cluster):
     cluster = make_cluster(budget=3)
     leader, follower = cluster.owners

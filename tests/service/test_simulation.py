@@ -56,7 +56,7 @@ def test_a_script_with_no_main_guard_and_data_frames(tmp_path):
 def test_a_bad_table_is_named_and_leaves_nothing(tmp_path, scratch):
     (tmp_path / "bad.csv").write_text("age,sex,outcome\n30,Female,ill\n40,Femal,ill\n")
     result = simulate(tmp_path, "bad.csv").wait(2)
-    assert all(fact in result.error for fact in ("bad.csv", "line 3", "Femal"))
+    assert all(fact in result.error for fact in ("owner-b", "bad.csv", "line 3", "Femal"))
     assert "release" not in result.stderr.split("error:")[0]  # no node was asked anything
     assert not (tmp_path / "out").exists()
     assert not any(scratch.iterdir())
