@@ -1,6 +1,7 @@
 """The measured lower bound on ε stays under the stated ε, and comes near it."""
 
 from contextlib import ExitStack
+from dataclasses import replace
 from fractions import Fraction
 
 import pytest
@@ -36,13 +37,15 @@ def slow(name, selector, *values):
         quick("totals-person", 300, 0.3),
         *(slow(name, "law", 10_000, 0.5) for name in list(CASES)[:4]),
         *(slow(name, "law", 4000, 0.7) for name in list(CASES)[4:]),
-        *(slow(name, "real", 1000, 0.05) for name in ("grid", "paper-person")),
+        *(slow(name, "real", 1000, 0.15) for name in ("grid", "paper-person")),
     ],
 )
 def test_epsilon(name, selector, runs, least, paillier_keys, tmp_path):
     """`least` is the share of the stated ε that the bound must reach in some view."""
+    # Real draws are too slow to wait for a rare event, so their split starts less far behind.
+    case = replace(CASES[name], gap=1) if selector == "real" else CASES[name]
     with ExitStack() as stack:
-        stated, hits = audit(CASES[name], runs, SELECTORS[selector], paillier_keys, tmp_path, stack)
+        stated, hits = audit(case, runs, SELECTORS[selector], paillier_keys, tmp_path, stack)
     bounds = {view: lower_bound(*counts, runs) for view, counts in hits.items()}
     shown = ", ".join(f"{view} {bound:.2f} {hits[view]}" for view, bound in bounds.items())
     print(f"\n{name}, {selector} draws, {runs:,} runs a side, stated {stated:g}: {shown}", end="")

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from fractions import Fraction
 from functools import partial
 
@@ -14,6 +15,7 @@ from dpparty.service import run
 from dpparty.service import wire_pb2 as wire
 from dpparty.service.node import Link
 from tests.assurance.recorder import record_cluster
+from tests.cluster import until
 from tests.launcher import wrap
 
 STUDY = """
@@ -50,6 +52,7 @@ OWN_TO_A_RELEASE = (
     "charges_digest",
     "charge",
 )
+PROGRESS = {"steps", "steps_done", "detail"}  # a coordinator that is slow to ask may see none
 
 
 def _hold_public_values():
@@ -69,8 +72,6 @@ def public_part(received, release_id):
     frames = [len(data) for kind, data in received if kind == "selection"]
     fields, files = {}, {}
     for kind, data in received:
-        if b"Connection refused" in data:  # one node started before the other
-            continue
         if kind == "error":
             fields[kind, data] = data
         elif kind not in ("frame", "selection"):
@@ -100,6 +101,14 @@ def test_each_party_receives_the_same_whatever_the_rows(make_cluster, tmp_path, 
     cluster = make_cluster()
     recordings = record_cluster(cluster)
     cluster.serve(_hold_public_values, _hold_public_values)
+    # Each node calls the other as it starts, and may have to try again. Leave that out.
+    kinds = Counter()
+    until(
+        lambda: (
+            kinds.update(kind for each in recordings.values() for kind, _ in each.take())
+            or kinds["Summary"] >= 4
+        )
+    )
 
     def transcripts(number, tables):
         release_id = f"release-{number}"
@@ -120,7 +129,7 @@ def test_each_party_receives_the_same_whatever_the_rows(make_cluster, tmp_path, 
             assert (frames, files) == first[role][:2], f"the {role} can tell the tables apart"
             expected = first[role][2]
             in_one_only = {key[1] for key in fields} ^ {key[1] for key in expected}
-            assert in_one_only <= {"steps", "steps_done"}  # a quick run may show no progress
+            assert not in_one_only - PROGRESS, f"the {role} can tell the tables apart"
             different = [key for key in fields.keys() & expected if fields[key] != expected[key]]
             assert not different, f"the {role} can tell the tables apart"
 
