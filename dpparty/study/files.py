@@ -34,6 +34,8 @@ def read_toml(path: Path) -> dict[str, Any]:
     text = read_text(path)
     try:
         return tomllib.loads(text, parse_float=Decimal)
+    except ArithmeticError:
+        raise InputError(f"{path}: a number's exponent is too large. Check for a typo.") from None
     except (ValueError, RecursionError) as error:
         hint = 'Text needs straight quotes, as in name = "adult".'
         if "'\\'" in str(error) or "hex value" in str(error):

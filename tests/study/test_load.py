@@ -168,6 +168,7 @@ def values(count):
         ({"column": "range = [9, 0]"}, "from the lower end"),
         ({"column": "range = [0, 1,000]"}, "not valid TOML"),
         ({"column": "range = [0, 1,500]"}, "two ends"),
+        ({"column": "range = [0, 1e99999999999999999999]"}, "exponent is too large"),
         ({"column": "range = [0, inf]"}, "finite"),
         ({"column": "range = [0, 1e999999999]"}, "finite"),
         ({"column": "range = [0, 2020-01-01]"}, "all numbers or all dates"),
