@@ -112,9 +112,8 @@ def _check_source(
             cause = f"the source file has [columns.{name}], which the study does not name."
             cause += suggest(name, names)
             # One source may serve several studies, so a column that the table has is no mistake.
-            if names_in(header, [origin.source.name_in_table(name)]) and not names_in(
-                names, [name]
-            ):
+            in_table = names_in(header, [origin.source.name_in_table(name)])
+            if in_table and not names_in(names, [name]):
                 report.warnings.append(cause)
             else:
                 report.problems.add(cause)
@@ -135,12 +134,9 @@ def _check_ids(name: str, engine: Engine, coded: Expression, problems: Problems)
 def _tally(
     study: Study, engine: Engine, coded: Expression, fields: Sequence[Field], report: CheckReport
 ) -> None:
-    def total(rows: Expression, **sums: Expression) -> list[int]:
-        return [int(n or 0) for n in engine.fetch(rows.aggregate(**sums)).to_pylist()[0].values()]
-
     no_target = coded[TARGET] == MISSING
     no_id = ~no_target & coded[PERSON].isnull() if study.person.id else ibis.literal(False)
-    read, good, without_target, without_id = total(
+    read, good, without_target, without_id = engine.totals(
         coded,
         read=coded.count(),
         good=coded.count(where=usable(coded)),
@@ -152,7 +148,7 @@ def _tally(
         rows = coded.filter(usable(coded))
         people = rows.group_by(PERSON).aggregate(n=rows.count())
         kept = ibis.least(people.n, study.person.max_rows).sum()
-        report.rows, report.people = total(people, kept=kept, people=people.count())
+        report.rows, report.people = engine.totals(people, kept=kept, people=people.count())
     report.left_out = {
         "no_target": without_target,
         "no_person_id": without_id,

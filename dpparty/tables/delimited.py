@@ -7,7 +7,7 @@ import itertools
 import re
 from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TextIO
 
@@ -40,14 +40,13 @@ def open_delimited(
             tabs = ".tsv" in (suffix.lower() for suffix in path.suffixes)
             reader.read_header(source, names, "\t" if tabs else ",")
             yield Rows(reader.header, reader.read)
-    except UnicodeDecodeError:
-        with _open_text(path, source.encoding, "replace") as file:
+    except UnicodeError:
+        line = 1
+        with suppress(UnicodeError), _open_text(path, source.encoding, "replace") as file:
             line = next((n for n, text in enumerate(file, 1) if "\ufffd" in text), 1)
         raise InputError(
             f"{path}, line {line}: this is not {source.encoding} text. {_ENCODING_HINT}"
         ) from None
-    except UnicodeError as error:
-        raise InputError(f"{path}: {error}. {_ENCODING_HINT}") from None
 
 
 def _open_text(path: Path, encoding: str, errors: str) -> TextIO:

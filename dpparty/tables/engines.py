@@ -22,6 +22,9 @@ class Engine(ABC):
     def fetch(self, query: Expression) -> pa.Table:
         return self._fetch(_compile(query.op(), self.dialect), query.schema())
 
+    def totals(self, rows: Expression, **sums: Expression) -> list[int]:
+        return [int(n or 0) for n in self.fetch(rows.aggregate(**sums)).to_pylist()[0].values()]
+
     def store(self, name: str, query: Expression) -> Expression:
         """Run the query once, and keep its rows in the engine."""
         self._store(own_name(name), _compile(query.op(), self.dialect))

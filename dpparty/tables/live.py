@@ -37,11 +37,9 @@ class LiveTable:
             database.store("values", rows.group_by(raw=field.key).aggregate(n=rows.count()))
             read = database.store(f"read_{field.key}", field.dictionary(database, typed_number))
             self._dictionaries.append((field, read))
-            code = (
-                (read.code >= 0).ifelse(read.text, ibis.null())
-                if field.key == PERSON
-                else read.code
-            )
+            code = read.code
+            if field.key == PERSON:
+                code = (code >= 0).ifelse(read.text, ibis.null())
             read = read.select(**{f"{field.key}_raw": read.raw, f"{field.key}_code": code})
             joined = joined.left_join(read, [(rows[field.key], f"{field.key}_raw")])
             codes[field.key] = read[f"{field.key}_code"]
@@ -52,21 +50,15 @@ class LiveTable:
     def report(self, problems: Problems) -> None:
         """After `encode`, for the steward: the commonest bad values, and numbers out of range."""
         for field, read in self._dictionaries:
-            bad = read.filter(read.code < field.lowest_good_code)
-            outside = ibis.literal(False)
+            is_bad, outside = read.code < field.lowest_good_code, ibis.literal(False)
             if isinstance(field.column, NumericColumn):
                 outside = ~read.number.between(*field.range)
-            totals = read.aggregate(
-                bad=read.n.sum(where=read.code < field.lowest_good_code),
-                outside=read.n.sum(where=outside),
+            total, field.outside = self._database.totals(
+                read, bad=read.n.sum(where=is_bad), outside=read.n.sum(where=outside)
             )
-            total, beyond = (
-                int(n or 0) for n in self._database.fetch(totals).to_pylist()[0].values()
-            )
-            field.outside = beyond
             if not total:
                 continue
-            commonest = bad.order_by(bad.n.desc(), "raw").limit(VALUES_SHOWN)
+            commonest = read.filter(is_bad).order_by(ibis.desc("n"), "raw").limit(VALUES_SHOWN)
             for row in self._database.fetch(commonest).to_pylist():
                 problems.add(
                     field.explain(row["raw"], row["code"]), field.name, row["raw"], row["n"]

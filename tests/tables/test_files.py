@@ -69,6 +69,13 @@ def test_another_encoding_needs_its_setting(study, tmp_path, encoding):
     assert_reads_as(study, source(tmp_path, f'encoding = "{encoding}"'), ROWS)
 
 
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-32"])
+def test_a_wrong_encoding_setting(study, tmp_path, encoding):
+    write(tmp_path, CLEAN)
+    with pytest.raises(InputError, match=f"line 1: this is not {encoding} text"):
+        check_table(study, source(tmp_path, f'encoding = "{encoding}"'))
+
+
 def test_a_file_with_no_header(study, tmp_path):
     path = write(tmp_path, "junk\n" + csv_text(TEXT, None, delimiter=";"))
     with pytest.raises(InputError, match=r"header = \[...\]"):
