@@ -50,7 +50,7 @@ _REMAINDER_MASKS = "random_words(*remainders.shape) >> np.uint64(1)"
 FAULTS = {
     # Noise
     "half-the-noise": fault(
-        f"{_EPSILON}[counts-person-quick]",
+        f"{_EPSILON}[counts-person-law]",
         _ABOVE,
         "privacy/noise.py",
         "scale=noise_scale(epsilon))",
@@ -79,7 +79,7 @@ FAULTS = {
         "snapshot.count(cut)[0], for_totals * (1 if selector.leads else 10**6), channel)",
     ),
     "a-person-counted-at-one-owner": fault(
-        f"{_EPSILON}[counts-person-quick]",
+        f"{_EPSILON}[counts-person-law]",
         _ABOVE,
         "study/model.py",
         "self.max_rows * (2 if self.at_both_owners else 1)",

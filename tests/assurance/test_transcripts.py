@@ -52,7 +52,8 @@ OWN_TO_A_RELEASE = (
     "charges_digest",
     "charge",
 )
-PROGRESS = {"steps", "steps_done", "detail"}  # a coordinator that is slow to ask may see none
+# A slow coordinator may see no progress, and a leader that always calls first gets no Hello.
+MAY_BE_MISSED = {"steps", "steps_done", "detail", "protocol_version"}
 
 
 def _hold_public_values():
@@ -129,7 +130,7 @@ def test_each_party_receives_the_same_whatever_the_rows(make_cluster, tmp_path, 
             assert (frames, files) == first[role][:2], f"the {role} can tell the tables apart"
             expected = first[role][2]
             in_one_only = {key[1] for key in fields} ^ {key[1] for key in expected}
-            assert not in_one_only - PROGRESS, f"the {role} can tell the tables apart"
+            assert not in_one_only - MAY_BE_MISSED, f"the {role} can tell the tables apart"
             different = [key for key in fields.keys() & expected if fields[key] != expected[key]]
             assert not different, f"the {role} can tell the tables apart"
 
