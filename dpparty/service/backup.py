@@ -8,10 +8,10 @@ from fractions import Fraction
 from pathlib import Path
 
 from dpparty.crypto import signing
+from dpparty.disk import write_file
 from dpparty.errors import DppartyError, InputError
 from dpparty.service import policy
 from dpparty.service.config import read_config
-from dpparty.service.disk import write_file
 from dpparty.service.home import CONFIG, LEDGER, ROOT, ROOT_KEY, STUDIES, TLS, TRUST, Home
 from dpparty.service.ledger import ENDED, Entry, Ledger, State, Transaction
 from dpparty.service.studies import decode_study, encode_study

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from pathlib import Path
 
-from dpparty.service.disk import locked, write_file
+from dpparty.disk import locked, write_file
 from dpparty.service.requests import check_id, new_id
 
 SAVED_ID = ".release-id"  # as in release/files.py, which a new folder's request need not wait for

@@ -6,10 +6,10 @@ from pathlib import Path
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
 from dpparty.crypto import signing
+from dpparty.disk import locked, write_file
 from dpparty.errors import InputError
 from dpparty.service import identity
 from dpparty.service.config import Config, config_text, read_config
-from dpparty.service.disk import locked, write_file
 from dpparty.service.ledger import Ledger
 from dpparty.service.studies import Studies
 from dpparty.service.trust import Party, Role, TrustList

@@ -15,9 +15,9 @@ from enum import StrEnum
 from fractions import Fraction
 from pathlib import Path
 
+from dpparty.disk import write_file
 from dpparty.errors import DppartyError, InputError, Refused
 from dpparty.service import wire_pb2 as wire
-from dpparty.service.disk import write_file
 from dpparty.service.requests import SignedRequest
 
 LEDGER_FORMAT = 1

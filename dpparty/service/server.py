@@ -9,11 +9,11 @@ from fractions import Fraction
 
 import numpy as np
 
+from dpparty.disk import locked
 from dpparty.errors import DppartyError, ProtocolError
 from dpparty.privacy.noise import add_noise
 from dpparty.service import charges, methods, policy, records, run
 from dpparty.service.calls import for_log, for_others
-from dpparty.service.disk import locked
 from dpparty.service.home import Home
 from dpparty.service.ledger import State
 from dpparty.service.node import Node

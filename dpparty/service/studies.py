@@ -8,9 +8,9 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from dpparty.disk import locked, write_file
 from dpparty.errors import InputError
 from dpparty.service import wire_pb2 as wire
-from dpparty.service.disk import locked, write_file
 from dpparty.service.text import printable
 
 if TYPE_CHECKING:

@@ -7,10 +7,10 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 
 from dpparty.crypto import signing
+from dpparty.disk import locked, write_file
 from dpparty.errors import InputError
 from dpparty.service import identity
 from dpparty.service.config import Address
-from dpparty.service.disk import locked, write_file
 from dpparty.study.files import read_text, suggest
 
 

@@ -1,10 +1,9 @@
 """Outputs: never over an input, and whole or not at all."""
 
-import os
-import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
+from dpparty.disk import write_file
 from dpparty.errors import InputError
 
 
@@ -26,15 +25,7 @@ def check_output(out: str | Path | None, inputs: Iterable[object], *suffixes: st
 
 def write_whole(out: str | Path, content: bytes) -> None:
     """Only its owner can read the file: these outputs come from private rows."""
-    out = Path(out)
     try:
-        with tempfile.TemporaryDirectory(dir=out.parent, prefix=".dpparty-") as folder:
-            draft = Path(folder) / "draft"
-            draft.touch(0o600)
-            with draft.open("wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(out)
-    except OSError as error:
+        write_file(Path(out), content)
+    except OSError as error:  # name the output, and not the temporary file
         raise OSError(error.errno, error.strerror, str(out)) from None

@@ -6,16 +6,24 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 
 def write_file(path: Path, content: bytes, *, public: bool = False) -> None:
+    with replacing(path, public=public) as file:
+        file.write(content)
+
+
+@contextmanager
+def replacing(path: Path, *, public: bool = False) -> Iterator[BinaryIO]:
     """Replace `path` durably and at once. Unless it is public, only this user can read it."""
     descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=".writing-")
     try:
         with os.fdopen(descriptor, "wb") as file:
-            file.write(content)
+            yield file
             file.flush()
-            os.fchmod(descriptor, 0o644 if public else 0o600)
+            if public:  # `mkstemp` made it private
+                os.fchmod(descriptor, 0o644)
             os.fsync(descriptor)
         Path(temporary).replace(path)
     finally:
