@@ -17,7 +17,9 @@ from plain_model import ArraySnapshot, plain_release
 from dpparty.crypto import signing
 from dpparty.protocol.request import Request
 from dpparty.release.analyst import Release
-from dpparty.release.files import MANIFEST, add_signatures, assemble
+from dpparty.release.contents import assemble
+from dpparty.release.files import add_signatures
+from dpparty.release.names import MANIFEST
 from dpparty.release.report import render_report
 from dpparty.service.identity import make_root
 from dpparty.study.load import load_study

@@ -9,7 +9,9 @@ from dpparty.crypto import signing
 from dpparty.protocol.request import Request
 from dpparty.protocol.selection import Selection, Step
 from dpparty.release.analyst import Release
-from dpparty.release.files import MANIFEST, add_signatures, assemble
+from dpparty.release.contents import assemble
+from dpparty.release.files import add_signatures
+from dpparty.release.names import MANIFEST
 from dpparty.service.identity import make_root
 from dpparty.study.cut import Cut, Split
 from dpparty.study.load import load_study

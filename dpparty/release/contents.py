@@ -18,12 +18,12 @@ from dpparty.protocol.request import Request
 from dpparty.protocol.selection import Selection
 from dpparty.release import csv_files, signatures
 from dpparty.release.estimate import Counts, estimate_counts
-from dpparty.release.signatures import COUNTS, LABELS, MANIFEST, SIGNATURES, Files, Signer
+from dpparty.release.names import COUNTS, LABELS, MANIFEST, SIGNED_FILES
+from dpparty.release.signatures import Files, Signer
 from dpparty.study.cut import Cut
 from dpparty.study.limits import MAX_COLUMNS, MAX_COUNTS, MAX_SPECIALIZATIONS
 from dpparty.study.model import Person, Study
 
-SIGNED_FILES = (SIGNATURES, COUNTS, LABELS, MANIFEST)
 NOISES_PER_COUNT = 2
 """Each owner adds its own."""
 

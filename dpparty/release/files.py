@@ -8,25 +8,18 @@ from pathlib import Path
 
 from dpparty.errors import InputError
 from dpparty.release import signatures
-from dpparty.release.contents import SIGNED_FILES, Contents, assemble
+from dpparty.release.contents import Contents
+from dpparty.release.names import (
+    COUNTS,
+    LABELS,
+    MANIFEST,
+    REPORT,
+    SAVED_ID,
+    SIGNATURES,
+    SIGNED_FILES,
+)
 from dpparty.release.report import render_report
-from dpparty.release.signatures import COUNTS, LABELS, MANIFEST, SIGNATURES, Files
-
-__all__ = [
-    "MANIFEST",
-    "REPORT",
-    "SAVED_ID",
-    "add_signatures",
-    "assemble",
-    "check_destination",
-    "read_folder",
-    "write_folder",
-    "write_report",
-]
-
-REPORT = "report.html"
-SAVED_ID = ".release-id"
-"""Where a coordinator notes which release it is waiting for."""
+from dpparty.release.signatures import Files
 
 MAX_BYTES = {SIGNATURES: 1 << 16, MANIFEST: 256 << 20, LABELS: 1 << 30, COUNTS: 1 << 30}
 

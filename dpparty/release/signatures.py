@@ -11,12 +11,9 @@ from pydantic import Base64Bytes, BaseModel, ConfigDict, Field, ValidationError
 
 from dpparty.crypto import signing
 from dpparty.errors import DppartyError, InputError
+from dpparty.release.names import COUNTS, LABELS, MANIFEST, SIGNATURES
 
 FORMAT_VERSION = 1
-COUNTS = "release.csv"
-LABELS = "labels.csv"
-MANIFEST = "release.json"
-SIGNATURES = "signatures.json"
 
 Files = Mapping[str, bytes]
 

@@ -4,12 +4,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from dpparty.disk import locked, write_file
+from dpparty.release.names import SAVED_ID
 from dpparty.service.requests import check_id, new_id
-
-SAVED_ID = ".release-id"  # as in release/files.py, which a new folder's request need not wait for
 
 
 def _check_destination(out: Path, release_id: str | None) -> None:
+    # Slow to import, and a request into a new folder need not wait for it.
     from dpparty.release.files import check_destination
 
     check_destination(out, release_id)

@@ -8,7 +8,7 @@ import time
 
 from dpparty.crypto import signing
 from dpparty.errors import NotFinished, ProtocolError, Refused
-from dpparty.release.files import MANIFEST
+from dpparty.release.names import MANIFEST
 from dpparty.service import charges, policy, result
 from dpparty.service import wire_pb2 as wire
 from dpparty.service.calls import Failed, Unreachable

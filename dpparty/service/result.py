@@ -8,7 +8,9 @@ from numpy.typing import NDArray
 from dpparty.crypto import signing
 from dpparty.errors import DppartyError, ProtocolError
 from dpparty.protocol.selection import Selection
-from dpparty.release.files import MANIFEST, add_signatures, assemble
+from dpparty.release.contents import assemble
+from dpparty.release.files import add_signatures
+from dpparty.release.names import MANIFEST
 from dpparty.service.ledger import Entry, State, Transaction
 from dpparty.service.node import Node
 from dpparty.service.studies import decode_study, encode_study
@@ -82,6 +84,6 @@ def _assemble(node: Node, entry: Entry, peer: Party, parts: dict[str, bytes]) ->
         Selection.from_json(json.loads(parts[_SELECTION])),
         counts.reshape(-1, len(study.classes)),
         entry.request.id,
-        sorted([node.home.certificate, peer.certificate], key=signing.fingerprint),
+        [node.home.certificate, peer.certificate],
         node.simulated,
     )

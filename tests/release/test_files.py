@@ -15,7 +15,8 @@ import pytest
 from dpparty.errors import InputError
 from dpparty.protocol.request import Request
 from dpparty.release.analyst import Release
-from dpparty.release.files import SAVED_ID, check_destination
+from dpparty.release.files import check_destination
+from dpparty.release.names import SAVED_ID
 from dpparty.release.report import render_report
 from dpparty.study.model import Study
 from scripts.plain_model import ArraySnapshot, plain_release

@@ -15,8 +15,8 @@ from dpparty.protocol.request import Request
 from dpparty.protocol.selection import Selection
 from dpparty.release import contents, csv_files, signatures
 from dpparty.release.analyst import Release
+from dpparty.release.names import COUNTS, LABELS
 from dpparty.release.report import render_report
-from dpparty.release.signatures import COUNTS, LABELS
 from dpparty.service.identity import make_root
 from dpparty.study import load
 from dpparty.study.cut import Cut

@@ -6,7 +6,7 @@ from fractions import Fraction
 import pytest
 
 import dpparty
-from dpparty.release.files import SAVED_ID
+from dpparty.release.names import SAVED_ID
 from dpparty.service import calls, node, policy
 from tests.cluster import ROWS, STUDY, Owner, Party, until
 from tests.launcher import setting
