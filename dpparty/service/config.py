@@ -64,7 +64,9 @@ class Config(NamedTuple):
 
 def read_config(path: Path) -> Config | None:
     settings = read_toml(path)
-    if (found := settings.pop("format", None)) != HOME_FORMAT:
+    if "format" not in settings:
+        raise InputError(f"{path}: the line `format = {HOME_FORMAT}` is missing. Put it first.")
+    if (found := settings.pop("format")) != HOME_FORMAT:
         raise InputError(
             f"{path}: this home has format {found}, and this dpparty reads format {HOME_FORMAT}. "
             "Upgrade dpparty."

@@ -72,14 +72,17 @@ class Home:
             return config
         raise InputError(f"{self.path} is a coordinator's home, and this needs an owner's.")
 
+    def require_owner(self) -> None:
+        _ = self.config  # it raises at a coordinator
+
     @cached_property
     def ledger(self) -> Ledger:
-        _ = self.config
+        self.require_owner()
         return Ledger(self.path / LEDGER)
 
     @cached_property
     def studies(self) -> Studies:
-        _ = self.config
+        self.require_owner()
         return Studies(self.path / STUDIES)
 
     @cached_property

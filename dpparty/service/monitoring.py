@@ -33,7 +33,7 @@ def answer_watch(node: "Node", caller: Party, request: object) -> Iterator[Healt
 
 def check_health(home: Home) -> None:
     """Raise unless this home's own node answers and is fit to serve."""
-    _ = home.config
+    home.require_owner()
     try:
         with calling(home, home.myself) as connection:
             check = health_pb2_grpc.HealthStub(connection).Check
@@ -49,7 +49,10 @@ def serve_metrics(node: "Node", address: Address) -> None:
         from prometheus_client import CollectorRegistry, Metric, start_http_server
         from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
     except ImportError:
-        raise InputError("Metrics need one more package: pip install 'dpparty[metrics]'") from None
+        raise InputError(
+            "Metrics need the metrics extra. "
+            "Install it from dpparty's source folder: pip install '.[metrics]'"
+        ) from None
 
     class Collector:
         def collect(self) -> Iterator[Metric]:

@@ -120,6 +120,8 @@ def test_newer_formats_and_typos_are_refused(owner):
     good = config.read_text()
     config.write_text(good.replace("format = 1", "format = 2"))
     assert "Upgrade dpparty" in owner.run("budget", status=2).error
+    config.write_text(good.replace("format = 1", ""))
+    assert "`format = 1` is missing" in owner.run("budget", status=2).error
     config.write_text(good + "max_epsilom = 1\n")
     assert "Did you mean 'max_epsilon'" in owner.run("node", status=2).error
     config.write_text(good)
