@@ -66,10 +66,6 @@ class _Column(Public):
         return self.bins + self.has_missing
 
     @property
-    def missing_code(self) -> int | None:
-        return self.bins if self.has_missing else None
-
-    @property
     def root(self) -> Node:
         return span(0, self.size)
 

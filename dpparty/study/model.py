@@ -72,12 +72,10 @@ class Study(Public):
 
     @cached_property
     def classes(self) -> tuple[str, ...]:
-        """The classes' plain names, such as `>50K`. `class_labels` has them as in a release."""
-        return self.class_labels if isinstance(self.target, NumericColumn) else self.target.names
-
-    @cached_property
-    def class_labels(self) -> tuple[str, ...]:
-        return tuple(self.target.label(1 << code) for code in range(self.target.size))
+        """The classes' plain names, such as `>50K`, or their intervals."""
+        if isinstance(self.target, NumericColumn):
+            return tuple(self.target.label(1 << code) for code in range(self.target.size))
+        return self.target.names
 
     @cached_property
     def digest(self) -> str:

@@ -65,11 +65,11 @@ def test_missing_spellings(load):
     def column(keys):
         return load(f'values = ["None", "NA", "007"]\n{keys}').columns[0]
 
-    assert (column("").missing, column("").missing_code) == (("?",), 3)
+    assert (column("").missing, column("").bins, column("").size) == (("?",), 3, 4)
     assert column('missing = ["n/a", -1]').missing == ("-1", "n/a")
-    assert column("missing = false").missing_code is None
+    assert not column("missing = false").has_missing
     assert column("").names == ("None", "NA", "007")
-    assert load().target.missing_code is None
+    assert not load().target.has_missing
 
 
 def test_unquoted_values_read_as_a_table_spells_them(load):
