@@ -32,16 +32,29 @@ def check(
 ) -> None:
     """Check a table against a study. The counts are exact, so keep them private.
 
+    \b
+    A source file says how to read a table, and is given in its place:
+        path = "visits.csv"
+        encoding = "cp1252"
+        decimal = ","
+        date_format = "%d.%m.%Y"
+        columns.ward.from = "Station"
+
     Example: dpparty check study.toml visits.csv
     """
+    from dpparty.study.columns import NumericColumn
     from dpparty.study.load import load_study
     from dpparty.tables.check import check_table
 
-    report = check_table(load_study(study), table)
+    loaded = load_study(study)
+    report = check_table(loaded, table)
     if as_json:
         print_json(report.to_json())
     elif report.counts:
-        print(_summary(report) if report.problems else f"{_counts(report)}\n{_summary(report)}")
+        if report.rows and not report.problems:
+            ranges = {each.name for each in loaded.columns if isinstance(each, NumericColumn)}
+            print(_counts(report, ranges))
+        print(_summary(report))
     for warning in report.warnings:
         print(f"warning: {warning}", file=sys.stderr)
     report.raise_problems()
@@ -53,11 +66,13 @@ def _summary(report: CheckReport) -> str:
     return f"Rows kept: {report.rows:,}{people}. Left out: {', '.join(reasons) or 'none'}."
 
 
-def _counts(report: CheckReport) -> str:
+def _counts(report: CheckReport, ranges: set[str]) -> str:
     lines, width = [], len(f"{report.rows:,}") + 2
     for column, counts in report.counts.items():
         shown = list(counts.items())
-        if len(shown) > _VALUES_SHOWN:
+        if column in ranges:  # in their own order, which shows the distribution
+            shown = [(interval, n) for interval, n in shown if n]
+        elif len(shown) > _VALUES_SHOWN:
             shown.sort(key=lambda item: -item[1])
             shown, rest = shown[: _VALUES_SHOWN - 1], shown[_VALUES_SHOWN - 1 :]
             shown.append((f"({len(rest):,} more values; see --json)", sum(n for _, n in rest)))

@@ -155,8 +155,9 @@ def _tally(
         "over_max_rows": good - report.rows,
         "problems": read - good - without_target - without_id,
     }
-    if read and not good and not report.problems:
-        report.warnings.append("every row is left out, for want of a target or an ID.")
+    if not good and not report.problems:
+        unusable = "every row is left out, for want of a target or an ID."
+        report.warnings.append(unusable if read else "the table has no rows.")
     for each in fields:
         if isinstance(column := each.column, NumericColumn) and each.outside > MANY_OUTSIDE * read:
             report.warnings.append(

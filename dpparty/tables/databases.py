@@ -39,6 +39,10 @@ class Database(Engine):
     def freeze(self, columns: dict[str, str]) -> Expression:
         """The named columns as text, each under its key: the same rows however often read."""
 
+    def stage(self, name: str, rows: Expression) -> Expression:
+        """The same rows, planned apart: hundreds of joins planned together take minutes."""
+        return self.store(name, rows)
+
     @abstractmethod
     def thaw(self) -> None:
         """Let go of the owner's table."""
@@ -137,8 +141,13 @@ class PostgreSQL(Database):
         self._execute(f"CREATE TEMP VIEW {_FROZEN} AS SELECT {texts} FROM {table}")
         return ibis.table(dict.fromkeys(columns, "string"), _FROZEN)
 
+    def stage(self, name: str, rows: Expression) -> Expression:
+        # A view, since one row of long texts might not fit a table. OFFSET stops the planner.
+        self._execute(f"CREATE TEMP VIEW {own_name(name)} AS {self._sql(rows)} OFFSET 0")
+        return ibis.table(rows.schema(), own_name(name))
+
     def thaw(self) -> None:
-        self._execute(f"DROP VIEW {_FROZEN}; COMMIT")
+        self._execute(f"DROP VIEW {_FROZEN} CASCADE; COMMIT")
 
     def close(self) -> None:
         self._connection.close()

@@ -15,6 +15,7 @@ from dpparty.study import limits
 from dpparty.study.files import suggest
 from dpparty.study.model import RESERVED_NAMES
 from dpparty.tables.frames import read_table
+from dpparty.tables.source import Origin
 
 WARNING = (
     "A study is public. The ranges and values in this draft come from the sample's rows: if those "
@@ -64,15 +65,18 @@ def draft_study(table: Path, target: str | None, person: str | None) -> str:
     else:
         lines += ['one_row_each = true  # or: id = "COLUMN" with max_rows = 3']
     lines += ["at_both_owners = true  # false only if nobody can be in both tables"]
+    source = Origin.of(table).source
     for name, column in cells.items():
-        guess = as_classes[name] if name == target else _guess(name, column, as_classes[name])
+        guess = as_classes[name]
+        if name != target:
+            guess = _guess(name, column, guess, source.date_format_of(name))
         section = f"[columns.{name if re.fullmatch(r'[A-Za-z0-9_-]+', name) else _string(name)}]"
         left_out = [f"# {section} is left out: {guess.left_out}."]
         lines += ["", *(left_out if guess.left_out else [section, *guess.keys])]
     return "\n".join(lines) + "\n"
 
 
-def _guess(name: str, cells: pd.Series, categories: _Guess) -> _Guess:
+def _guess(name: str, cells: pd.Series, categories: _Guess, date_format: str | None) -> _Guess:
     if name.casefold() in RESERVED_NAMES or not name.isprintable():
         return _Guess(left_out="rename it in a source file")
     text, missing = _without_missing(cells)
@@ -83,8 +87,10 @@ def _guess(name: str, cells: pd.Series, categories: _Guess) -> _Guess:
         numbers = pd.to_numeric(text, errors="coerce")
         if (numbers.abs() < 1e90).all() and numbers.min() < numbers.max():
             return _Guess([f"range = [{_round_out(numbers.min(), numbers.max())}]", *missing])
-    if len(text) and text.str.match(r"\d{4}-\d\d-\d\d").all():
-        days = pd.to_datetime(text.str[:10], format="%Y-%m-%d", errors="coerce")
+    iso = text.str.match(r"\d{4}-\d\d-\d\d").all()
+    if len(text) and (iso or date_format):
+        written, form = (text.str[:10], "%Y-%m-%d") if iso else (text, date_format)
+        days = pd.to_datetime(written, format=form, errors="coerce")
         if days.notna().all():
             first, last = days.min().year, days.max().year
             return _Guess([f"range = [{first:04}-01-01, {last:04}-12-31]", *missing])

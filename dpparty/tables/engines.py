@@ -20,20 +20,23 @@ class Engine(ABC):
     dialect: str
 
     def fetch(self, query: Expression) -> pa.Table:
-        return self._fetch(_compile(query.op(), self.dialect), query.schema())
+        return self._fetch(self._sql(query), query.schema())
 
     def totals(self, rows: Expression, **sums: Expression) -> list[int]:
         return [int(n or 0) for n in self.fetch(rows.aggregate(**sums)).to_pylist()[0].values()]
 
     def store(self, name: str, query: Expression) -> Expression:
         """Run the query once, and keep its rows in the engine."""
-        self._store(own_name(name), _compile(query.op(), self.dialect))
+        self._store(own_name(name), self._sql(query))
         return ibis.table(query.schema(), own_name(name))
 
     def upload(self, name: str, table: pa.Table) -> Expression:
         """Values enter as data, so that none is ever part of a query's text."""
         self._upload(own_name(name), table)
         return ibis.table(ibis.Schema.from_pyarrow(table.schema), own_name(name))
+
+    def _sql(self, query: Expression) -> str:
+        return _compile(query.op(), self.dialect)
 
     def __enter__(self) -> Self:
         return self

@@ -12,6 +12,8 @@ from dpparty.tables.fields import PERSON, Field
 from dpparty.tables.header import locate
 from dpparty.tables.problems import VALUES_SHOWN, Problems
 
+_JOINS_A_STAGE = 20
+
 
 class LiveTable:
     """A database table with the study's columns found in it. Making one reads no row."""
@@ -31,21 +33,16 @@ class LiveTable:
         database = self._database
         table = database.freeze({field.key: name for field, name, _ in self.columns})
         raw = {key: table[key].substr(0, WHOLE).fill_null("") for key in table.columns}
-        rows = joined = table.select(**raw)
-        codes = {}
+        coded = table.select(**raw)
         for field, _, typed_number in self.columns:
-            database.store("values", rows.group_by(raw=field.key).aggregate(n=rows.count()))
+            values = table.select(raw=raw[field.key])
+            database.store("values", values.group_by("raw").aggregate(n=values.count()))
             read = database.store(f"read_{field.key}", field.dictionary(database, typed_number))
             self._dictionaries.append((field, read))
-            code = read.code
-            if field.key == PERSON:
-                code = (code >= 0).ifelse(read.text, ibis.null())
-            read = read.select(**{f"{field.key}_raw": read.raw, f"{field.key}_code": code})
-            joined = joined.left_join(read, [(rows[field.key], f"{field.key}_raw")])
-            codes[field.key] = read[f"{field.key}_code"]
-        return joined.select(
-            **{key: code if key == PERSON else code.fill_null(BAD) for key, code in codes.items()}
-        )
+        for start in range(0, len(self._dictionaries), _JOINS_A_STAGE):
+            stage = self._dictionaries[start : start + _JOINS_A_STAGE]
+            coded = _look_up(database.stage(f"stage_{start}", coded) if start else coded, stage)
+        return coded
 
     def report(self, problems: Problems) -> None:
         """After `encode`, for the steward: the commonest bad values, and numbers out of range."""
@@ -66,3 +63,17 @@ class LiveTable:
                 total -= row["n"]
             if total:
                 problems.add_more(field.name, total)
+
+
+def _look_up(rows: Expression, dictionaries: Sequence[tuple[Field, Expression]]) -> Expression:
+    """The rows with codes in place of these fields' raw values."""
+    joined, columns = rows, {key: rows[key] for key in rows.columns}
+    for field, read in dictionaries:
+        code = read.code
+        if field.key == PERSON:
+            code = (code >= 0).ifelse(read.text, ibis.null())
+        read = read.select(**{f"{field.key}_raw": read.raw, f"{field.key}_code": code})
+        joined = joined.left_join(read, [(rows[field.key], f"{field.key}_raw")])
+        code = read[f"{field.key}_code"]
+        columns[field.key] = code if field.key == PERSON else code.fill_null(BAD)
+    return joined.select(**columns)

@@ -78,3 +78,37 @@ def test_a_draft_warns_and_overwrites_nothing(run, tmp_path):
     assert run("check draft.toml t.csv", table)[0] == 0
     assert run("study draft t.csv --out study.toml", table)[0] == 2
     assert (tmp_path / "study.toml").read_text() == STUDY
+
+
+@pytest.mark.parametrize(("first", "kind"), [("t.csv", "table"), ("source.toml", "source file")])
+def test_swapped_arguments_are_named(run, tmp_path, first, kind):
+    (tmp_path / "source.toml").write_text('path = "t.csv"')
+    status, _, error = run(f"check {first} study.toml", "age,ward,outcome\n")
+    assert status == 2
+    assert f"{first}: this is a {kind}, where a study is expected. Check the order" in error
+
+
+def test_a_table_with_no_rows_gets_a_warning(run):
+    assert run("check study.toml t.csv", "age,ward,outcome\n") == (
+        0,
+        "Rows kept: 0. Left out: none.\n",
+        "warning: the table has no rows.\n",
+    )
+
+
+def test_intervals_keep_their_order_and_empty_ones_are_not_shown(run, tmp_path):
+    (tmp_path / "study.toml").write_text(STUDY.replace("[0, 100], splits = [40]", "[0, 30000]"))
+    table = "age,ward,outcome\n3,East,home\n" + "450,East,home\n" * 2
+    assert run("check study.toml t.csv", table)[1].startswith("age\n  1  [3,4)\n  2  [400,500)\n\n")
+
+
+def test_a_draft_reads_dates_in_the_sources_format(run, tmp_path):
+    (tmp_path / "source.toml").write_text('path = "t.csv"\ndate_format = "%d.%m.%Y"')
+    table = "seen;ward;outcome\n31.01.2022;East;home\n02.03.2024;West;stay\n"
+    out = run("study draft source.toml", table)[1]
+    assert "[columns.seen]\nrange = [2022-01-01, 2024-12-31]\n" in out
+    assert '[columns.ward]\nvalues = ["East", "West"]\n' in out
+
+
+def test_no_summary_in_the_list_of_commands_is_cut_short(run):
+    assert "...\n" not in run("--help", "")[1].partition("Commands:")[2]

@@ -180,6 +180,11 @@ def test_a_reload_under_way_is_waited_for(study, postgres, tmp_path, monkeypatch
     commit.join()
 
 
+def test_columns_joined_in_stages(study, database, tmp_path, monkeypatch):
+    monkeypatch.setattr("dpparty.tables.live._JOINS_A_STAGE", 2)
+    assert_reads_as(study, source(tmp_path, database.create(make_rows(), TYPES)), make_rows())
+
+
 def test_a_write_in_the_middle_of_the_snapshot_is_not_seen(study, postgres, tmp_path, monkeypatch):
     rows = make_rows()
     table = source(tmp_path, postgres.create(rows, TYPES))
