@@ -44,7 +44,7 @@ def evaluate(
     table: Annotated[Path, typer.Argument(metavar="TABLE", help="Test rows, with their target.")],
     as_json: JsonOption = False,
 ) -> None:
-    """Score a release's classifier on test rows, beside the majority class.
+    """Score a release on test rows, beside the majority class.
 
     Example: dpparty evaluate out test.csv
     """

@@ -26,8 +26,10 @@ _REASONS = {
 
 @commands.command()
 def check(
-    study: Annotated[Path, typer.Argument(help="The study file.")],
-    table: Annotated[Path, typer.Argument(help="A data file, or a source file (.toml).")],
+    study: Annotated[Path, typer.Argument(metavar="STUDY", help="The study file.")],
+    table: Annotated[
+        Path, typer.Argument(metavar="TABLE", help="A data file, or a source file (.toml).")
+    ],
     as_json: JsonOption = False,
 ) -> None:
     """Check a table against a study. The counts are exact, so keep them private.

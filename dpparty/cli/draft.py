@@ -11,7 +11,10 @@ from dpparty.errors import InputError
 
 
 def draft(
-    table: Annotated[Path, typer.Argument(help="A public or made-up sample, or its source file.")],
+    table: Annotated[
+        Path,
+        typer.Argument(metavar="TABLE", help="A public or made-up sample, or its source file."),
+    ],
     target: Annotated[
         str | None, typer.Option(help="The class column; by default the last that can be one.")
     ] = None,

@@ -13,7 +13,7 @@ from dpparty.errors import InputError
 
 commands = typer.Typer()
 filters = typer.Typer(
-    help="Learn and apply a projection that keeps a task predictable and a private label not.\n\n"
+    help="Learn a projection that keeps a task and hides a label.\n\n"
     "Example: dpparty filter fit watch.csv --task exercise --private subject --out filter.json",
     no_args_is_help=True,
 )

@@ -49,7 +49,8 @@ class Classifier:
         study, size = self._release.study, self.cell_probabilities.size
         counted = (cells * study.target.size + classes)[classes >= 0]
         if not len(counted):
-            raise InputError(f"There is nothing to score: no test row has a {study.target.name}.")
+            name = study.target.name
+            raise InputError(f"There is nothing to score: no test row has a value in {name!r}.")
         truth = np.bincount(counted, minlength=size).reshape(self.cell_probabilities.shape)
         return score_cells(self.cell_probabilities, truth, study.classes)
 

@@ -93,9 +93,18 @@ _NEEDED = {
 }
 
 
+_TABLE_ENDINGS = (".csv", ".tsv", ".gz", ".parquet", ".pq", ".xlsx", ".xls", ".ods")
+_ORDER = "Check the order of the arguments; `dpparty study draft` writes a first study."
+
+
 def read_keys(path: Path) -> StudyKeys:
+    if path.suffix.lower() in _TABLE_ENDINGS:
+        raise InputError(f"{path}: this is a table, where a study is expected. {_ORDER}")
+    written = read_toml(path)
+    if "target" not in written and written.keys() & {"path", "url_env"}:
+        raise InputError(f"{path}: this is a source file, where a study is expected. {_ORDER}")
     try:
-        return StudyKeys.model_validate(read_toml(path))
+        return StudyKeys.model_validate(written)
     except ValidationError as error:
         # A misspelt key is also a missing one, and the misspelling says more.
         problem = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")

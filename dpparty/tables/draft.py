@@ -14,6 +14,7 @@ from dpparty.errors import InputError
 from dpparty.study import limits
 from dpparty.study.files import suggest
 from dpparty.study.model import RESERVED_NAMES
+from dpparty.tables.formats import date_pattern
 from dpparty.tables.frames import read_table
 from dpparty.tables.source import Origin
 
@@ -87,16 +88,21 @@ def _guess(name: str, cells: pd.Series, categories: _Guess, date_format: str | N
         numbers = pd.to_numeric(text, errors="coerce")
         if (numbers.abs() < 1e90).all() and numbers.min() < numbers.max():
             return _Guess([f"range = [{_round_out(numbers.min(), numbers.max())}]", *missing])
-    iso = text.str.match(r"\d{4}-\d\d-\d\d").all()
-    if len(text) and (iso or date_format):
-        written, form = (text.str[:10], "%Y-%m-%d") if iso else (text, date_format)
-        days = pd.to_datetime(written, format=form, errors="coerce")
-        if days.notna().all():
-            first, last = days.min().year, days.max().year
-            return _Guess([f"range = [{first:04}-01-01, {last:04}-12-31]", *missing])
+    for form in filter(None, ("%Y-%m-%d", date_format)):
+        if years := _years(text, form):
+            return _Guess([f"range = [{min(years):04}-01-01, {max(years):04}-12-31]", *missing])
     if len(text) and text.str.match(r"\d\d?[-/.]\d\d?[-/.]\d\d").all():
         return _Guess(left_out="give these dates a range here, and a date_format in a source file")
     return categories if repeats else _Guess(left_out="nearly every row has its own value")
+
+
+def _years(text: pd.Series, date_format: str) -> set[int]:
+    """The years of these dates, or none unless every cell is written in that format."""
+    form = date_pattern(date_format)
+    year = "Y" if "Y" in form.fields else "y"
+    digits = text.str.lower().str.extract(form.pattern)[form.fields.index(year)]
+    days = pd.to_datetime(digits, format=f"%{year}", errors="coerce")
+    return set(days.dt.year) if days.notna().all() else set()
 
 
 def _categories(cells: pd.Series) -> _Guess:

@@ -102,8 +102,9 @@ def test_intervals_keep_their_order_and_empty_ones_are_not_shown(run, tmp_path):
     assert run("check study.toml t.csv", table)[1].startswith("age\n  1  [3,4)\n  2  [400,500)\n\n")
 
 
-def test_a_draft_reads_dates_in_the_sources_format(run, tmp_path):
-    (tmp_path / "source.toml").write_text('path = "t.csv"\ndate_format = "%d.%m.%Y"')
+@pytest.mark.parametrize("form", ["%d.%m.%Y", "%-d/%-m/%Y"])
+def test_a_draft_reads_dates_in_the_sources_format(run, tmp_path, form):
+    (tmp_path / "source.toml").write_text(f'path = "t.csv"\ndate_format = "{form}"')
     table = "seen;ward;outcome\n31.01.2022;East;home\n02.03.2024;West;stay\n"
     out = run("study draft source.toml", table)[1]
     assert "[columns.seen]\nrange = [2022-01-01, 2024-12-31]\n" in out
