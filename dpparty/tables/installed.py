@@ -4,14 +4,13 @@ Both are one Arrow file, replaced whole, so an open snapshot never sees a later 
 """
 
 import json
-import os
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import pyarrow as pa
 
+from dpparty.disk import replacing
 from dpparty.errors import InputError
 from dpparty.study.model import Study
 from dpparty.tables.check import CheckReport, examine
@@ -51,15 +50,8 @@ def install_table(study: Study, table: TableInput, folder: Path) -> CheckReport:
         about["source"] = origin.source.model_dump_json(by_alias=True, exclude_unset=True)
     codes = codes.replace_schema_metadata({"dpparty": json.dumps(about)})
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder) as scratch:
-        path = Path(scratch, FILE_NAME)
-        path.touch(mode=0o600)
-        with path.open("wb") as file:
-            with pa.ipc.new_file(file, codes.schema) as writer:
-                writer.write_table(codes, max_chunksize=1 << 17)
-            file.flush()
-            os.fsync(file.fileno())
-        path.replace(folder / FILE_NAME)
+    with replacing(folder / FILE_NAME) as file, pa.ipc.new_file(file, codes.schema) as writer:
+        writer.write_table(codes, max_chunksize=1 << 17)
     return examined.report
 
 
