@@ -12,9 +12,8 @@ from dpparty.errors import InputError
 from dpparty.release.estimate import Counts
 from dpparty.study.columns import CategoricalColumn, Column, Node, NumericColumn, codes_of
 from dpparty.study.cut import Cut
-from dpparty.study.model import Study
+from dpparty.study.model import COUNT_COLUMNS, Study
 
-COUNT_COLUMNS = ("noisy_count", "estimate")
 _COUNTS = re.compile(rb"(-?\d{1,13}),(\d{1,13})\n")  # so that no sum of them passes 64 bits
 
 Axis = tuple[Column, tuple[Node, ...]]

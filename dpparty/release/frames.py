@@ -8,13 +8,14 @@ import pandas as pd
 from dpparty.release import csv_files
 from dpparty.release.contents import Contents
 from dpparty.release.estimate import Counts
+from dpparty.study.model import COUNT_COLUMNS
 from dpparty.tables.rows import encode_rows
 from dpparty.tables.snapshot import TableInput
 
 
 def counts_frame(release: Contents) -> pd.DataFrame:
     features, target, _ = training_set(release)
-    counts = zip(csv_files.COUNT_COLUMNS, (release.noisy, release.estimate), strict=True)
+    counts = zip(COUNT_COLUMNS, (release.noisy, release.estimate), strict=True)
     labels = pd.concat([features, target], axis=1).astype(str)
     return labels.assign(**{name: values.flatten() for name, values in counts})
 

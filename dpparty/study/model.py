@@ -11,7 +11,7 @@ from dpparty.errors import InputError
 from dpparty.study import limits
 from dpparty.study.columns import Column, NumericColumn, Public
 
-RESERVED_NAMES = ("noisy_count", "estimate")
+COUNT_COLUMNS = ("noisy_count", "estimate")
 """The columns that `release.csv` adds."""
 
 
@@ -60,7 +60,7 @@ class Study(Public):
             )
         names: dict[str, str] = {}
         for name in (column.name for column in (*self.columns, self.target)):
-            if name.casefold() in RESERVED_NAMES:
+            if name.casefold() in COUNT_COLUMNS:
                 raise ValueError(
                     f"a release has its own column {name!r}. Call yours something else, and map "
                     "it with `from` in a source file"

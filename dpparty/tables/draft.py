@@ -13,7 +13,7 @@ import pandas as pd
 from dpparty.errors import InputError
 from dpparty.study import limits
 from dpparty.study.files import suggest
-from dpparty.study.model import RESERVED_NAMES
+from dpparty.study.model import COUNT_COLUMNS
 from dpparty.tables.formats import date_pattern
 from dpparty.tables.frames import read_table
 from dpparty.tables.source import Origin
@@ -78,7 +78,7 @@ def draft_study(table: Path, target: str | None, person: str | None) -> str:
 
 
 def _guess(name: str, cells: pd.Series, categories: _Guess, date_format: str | None) -> _Guess:
-    if name.casefold() in RESERVED_NAMES or not name.isprintable():
+    if name.casefold() in COUNT_COLUMNS or not name.isprintable():
         return _Guess(left_out="rename it in a source file")
     text, missing = _without_missing(cells)
     repeats = text.nunique() < 0.9 * len(text) or len(text) < 20
