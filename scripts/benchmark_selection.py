@@ -35,6 +35,7 @@ from dpparty.service import identity, transport
 
 EPSILON = Fraction(1, 25)
 MAX_COUNT = 40_000
+# The job's counts, ε and steps are those of the peers' programs, so that the times compare.
 # (draws in the batch, candidates in each): six first split points, then ten rounds.
 RELEASE = [(6, 64), *[(1, 24), (1, 24), (2, 32)] * 5]
 Steps = list[tuple[int, int]]

@@ -1,4 +1,4 @@
-"""Measure the coverage of `count`'s intervals, the classifier's calibration, and their speed.
+"""Measure the coverage of `count`'s intervals and the classifier's calibration.
 
     python scripts/measure_analyst.py STUDY TEST TABLE... [--releases 200]
 
@@ -7,7 +7,6 @@ goes through the signed files. Questions are random sets of labels in random col
 """
 
 import argparse
-import time
 from fractions import Fraction
 from pathlib import Path
 
@@ -20,10 +19,8 @@ from dpparty.release.analyst import Release
 from dpparty.release.contents import assemble
 from dpparty.release.files import add_signatures
 from dpparty.release.names import MANIFEST
-from dpparty.release.report import render_report
 from dpparty.service.identity import make_root
 from dpparty.study.load import load_study
-from dpparty.tables.frames import read_table
 from dpparty.tables.rows import encode_rows
 
 QUESTIONS = 20
@@ -86,17 +83,6 @@ def main():
             f"ε = {epsilon}: {np.mean(hits):.1%} of {len(hits):,} intervals hold the truth; "
             f"calibration error {error:.3f}"
         )
-
-    release = make_release(study, 1, snapshot, rng)
-    rows = read_table(arguments.test).sample(1_000_000, replace=True)
-    for name, call in {
-        "report.html": lambda: render_report(release),
-        "generalize, a million rows": lambda: release.generalize(rows),
-        "predict, a million rows": lambda: release.classifier().predict(rows),
-    }.items():
-        start = time.process_time()
-        call()
-        print(f"{name}: {time.process_time() - start:.2f} s of CPU")
 
 
 if __name__ == "__main__":

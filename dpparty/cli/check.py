@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from dpparty.cli.output import JsonOption, print_json
+from dpparty.cli.output import JsonOption, print_json, warn
 
 if TYPE_CHECKING:
     from dpparty.tables.check import CheckReport
@@ -58,7 +57,7 @@ def check(
             print(_counts(report, ranges))
         print(_summary(report))
     for warning in report.warnings:
-        print(f"warning: {warning}", file=sys.stderr)
+        warn(warning)
     report.raise_problems()
 
 

@@ -1,6 +1,5 @@
 """Asking the owners: `release`, `fetch`, `status`, `budget` and `releases`."""
 
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -16,7 +15,7 @@ from dpparty.cli.options import (
     SpecializationsOption,
     open_home,
 )
-from dpparty.cli.output import JsonOption, print_json, print_result
+from dpparty.cli.output import JsonOption, print_json, print_result, table_lines, warn
 from dpparty.cli.progress import progress_display
 from dpparty.errors import DppartyError, InputError, NotFinished
 
@@ -58,7 +57,7 @@ def release(
 
     coordinator = Coordinator(home)
     if warning := coordinator.home.expiry_warning():
-        print(f"warning: {warning}", file=sys.stderr)
+        warn(warning)
     seen: dict[str, str] = {}
     try:
         with progress_display("asking the owners") as display:
@@ -153,7 +152,7 @@ def status(home: HomeOption, as_json: JsonOption = False) -> None:
             ],
         )
     for warning in found["warnings"]:
-        print(f"warning: {warning}", file=sys.stderr)
+        warn(warning)
     if found["problems"]:
         raise DppartyError("\n".join(found["problems"]))
 
@@ -217,6 +216,4 @@ def releases(
 
 def _print_table(header: Sequence[str], rows: Sequence[Sequence[str]], gap: str = "\n") -> None:
     if rows:
-        widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
-        lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in (header, *rows))
-        print(gap + "\n".join(lines))
+        print(gap + "\n".join(table_lines(header, rows)))

@@ -1,12 +1,11 @@
 """`dpparty study draft`: a first study from a sample."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from dpparty.cli.output import JsonOption, print_json
+from dpparty.cli.output import JsonOption, print_json, warn
 from dpparty.errors import InputError
 
 
@@ -41,4 +40,4 @@ def draft(
         print_json({"study": text, "path": out and str(out), "warning": WARNING})
     else:
         print(text if out is None else f"Wrote {out}.\n", end="")
-    print(f"warning: {WARNING}", file=sys.stderr)
+    warn(WARNING)

@@ -156,8 +156,8 @@ def restore(home: HomeOption, file: BackupFile, as_json: JsonOption = False) -> 
 
     Example: dpparty restore north.zip --home north
     """
+    from dpparty.privacy.budget import format_epsilon
     from dpparty.service.backup import restore
-    from dpparty.service.text import show
 
     own = restore(home.expanduser(), file)
     parties = own.trust.parties()
@@ -168,7 +168,7 @@ def restore(home: HomeOption, file: BackupFile, as_json: JsonOption = False) -> 
         with own.ledger.read() as ledger:
             spent, on_hold = ledger.spent(), ledger.on_hold()
         result |= {"spent": float(spent), "on_hold": on_hold}
-        lines.append(f"The ledger shows ε = {show(spent)} spent. Approvals were cleared.")
+        lines.append(f"The ledger shows ε = {format_epsilon(spent)} spent. Approvals were cleared.")
         if on_hold:
             names = "".join(f" --trusted {shlex.quote(party.name)}" for party in parties)
             lines.append(
@@ -195,10 +195,12 @@ def confirm(
 
     Example: dpparty confirm --spent 1.5 --trusted south --trusted registry --home north
     """
+    from dpparty.privacy.budget import format_epsilon
     from dpparty.service.backup import confirm
-    from dpparty.service.text import show
 
     is_zero = "0" in spent and not spent.strip("0. ")
     total = Fraction(0) if is_zero else parse_epsilon(spent, "--spent")
     confirm(open_home(home), total, trusted or [])
-    print_result(as_json, {"spent": float(total)}, f"Confirmed: ε = {show(total)} is spent.")
+    print_result(
+        as_json, {"spent": float(total)}, f"Confirmed: ε = {format_epsilon(total)} is spent."
+    )

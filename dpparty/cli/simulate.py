@@ -1,6 +1,5 @@
 """Both owners on one machine: `demo` and `simulate`."""
 
-import sys
 import tempfile
 from dataclasses import asdict
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from dpparty.cli.options import EpsilonOption, OutOption, ScoreOption, SpecializationsOption
-from dpparty.cli.output import JsonOption, print_json
+from dpparty.cli.output import JsonOption, print_json, warn
 from dpparty.cli.progress import progress_display
 from dpparty.privacy.budget import parse_epsilon
 
@@ -92,7 +91,7 @@ def _run(study: Path, tables: dict[str, Path], request: "Request", out: Path) ->
     with progress_display("checking the tables and starting two nodes") as progress:
         result = run_simulation(study, {**tables}, request, out, progress)
     for warning in result.warnings:
-        print(f"warning: {warning}", file=sys.stderr)
+        warn(warning)
     return result
 
 

@@ -13,7 +13,7 @@ import typer
 
 from dpparty.cli.draft import draft
 from dpparty.cli.options import HomeOption, IdArgument, open_home
-from dpparty.cli.output import JsonOption, print_json, print_result
+from dpparty.cli.output import JsonOption, print_json, print_result, warn
 
 if TYPE_CHECKING:
     from dpparty.service.home import Home
@@ -46,7 +46,7 @@ def add(
     studies, loaded = open_home(home).studies, load_study(study)
     report = studies.add(loaded, table)
     for warning in report.warnings:
-        print(f"warning: {warning}", file=sys.stderr)
+        warn(warning)
     left_out = sum(report.left_out.values())
     print_result(
         as_json,
@@ -192,8 +192,8 @@ def _ask_first(
     home: "Home", release_id: str, verb: str, yes: bool, quiet: bool
 ) -> dict[str, object]:
     """Show the steward what the request is and what it would leave."""
+    from dpparty.privacy.budget import format_epsilon
     from dpparty.service import policy
-    from dpparty.service.text import show
 
     with home.ledger.read() as ledger:
         entry, left = policy.queued(ledger, release_id), policy.left(home, ledger)
@@ -206,8 +206,8 @@ def _ask_first(
             f"  With      {home.name_of(entry.peer)}\n"
             f"  Study     {request.study!r}, score {request.parameters.score}, "
             f"specializations {'by default' if rounds is None else rounds}\n"
-            f"  ε         {show(epsilon)}, which would leave {show(left - epsilon)} of the "
-            f"{show(left)} that is left"
+            f"  ε         {format_epsilon(epsilon)}, which would leave "
+            f"{format_epsilon(left - epsilon)} of the {format_epsilon(left)} that is left"
         )
     if not yes and sys.stdin.isatty() and sys.stdout.isatty():
         typer.confirm(f"{verb} it?", abort=True)

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from dpparty.cli.output import table_lines
+
 if TYPE_CHECKING:
     from dpparty.toolbox.identifiers import Scan
     from dpparty.toolbox.images import Perturbed
@@ -130,9 +132,8 @@ def print_perturbed(result: "Perturbed", out: Path) -> None:
 
 
 def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
-    for row in [header, *rows] if rows else []:
-        say("  " + "  ".join(map(str.ljust, row, widths)).rstrip())
+    for line in table_lines(header, rows):
+        say("  " + line)
 
 
 def _more(count: int) -> None:

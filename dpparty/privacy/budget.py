@@ -28,6 +28,12 @@ def parse_epsilon(value: str | float | Fraction | Decimal, name: str = "ε") -> 
     return epsilon
 
 
+def format_epsilon(epsilon: Fraction) -> str:
+    """Exactly: 0.1 as a decimal, a third as 1/3."""
+    decimal = Decimal(epsilon.numerator) / epsilon.denominator
+    return f"{decimal:f}" if decimal == epsilon else str(epsilon)
+
+
 def float_above(value: Fraction) -> float:
     """The smallest float that is not below `value`."""
     nearest = float(value)

@@ -7,9 +7,10 @@ from functools import cache
 import jinja2
 import numpy as np
 
+from dpparty.privacy.budget import format_epsilon
 from dpparty.release.contents import Contents, charges
 from dpparty.release.estimate import Counts
-from dpparty.release.summary import epsilon_text, noise_share, plural, summary_fields
+from dpparty.release.summary import noise_share, plural, summary_fields
 from dpparty.study.columns import Column, Node, NumericColumn, codes_of
 
 MAX_LABELS = 12
@@ -39,7 +40,7 @@ def render_report(release: Contents) -> str:
     return _template().render(
         facts=summary_fields(release),
         release=release,
-        epsilon=epsilon_text(release.epsilon),
+        epsilon=format_epsilon(release.epsilon),
         odds=np.exp(float(release.epsilon)) if release.epsilon < 20 else None,
         charges=spent,
         budget={

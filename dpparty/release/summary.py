@@ -1,10 +1,10 @@
 """A release in a few lines for the terminal, or in a few fields for a script."""
 
-from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
+from dpparty.privacy.budget import format_epsilon
 from dpparty.release import csv_files
 from dpparty.release.contents import Contents, unit_of_privacy
 from dpparty.release.metrics import Evaluation
@@ -17,7 +17,7 @@ def summarize(release: Contents) -> str:
     simulated = " (simulated: throw-away keys, no budget spent)" if release.simulated else ""
     lines = [
         f"Release {release.id} of {release.study.name}{simulated}",
-        f"  Privacy  ε = {epsilon_text(release.epsilon)} for {facts['unit_of_privacy']}",
+        f"  Privacy  ε = {format_epsilon(release.epsilon)} for {facts['unit_of_privacy']}",
         f"  Table    {plural(facts['cells'], 'cell')} × {len(release.study.classes)} classes, "
         f"about {max(facts['noisy_total'], 0):,} rows",
         f"  Noise    ±{facts['error_bar_95']:,} on each count (95%), "
@@ -86,12 +86,6 @@ def noise_share(release: Contents) -> float:
     q, rest = np.exp(-1 / release.noise_scale), -np.expm1(-1 / release.noise_scale)
     mean_error = 4 * q * (1 + q + q * q) / (rest * (1 + q) ** 3)
     return float(min(mean_error * release.noisy.size / max(np.abs(release.noisy).sum(), 1), 1))
-
-
-def epsilon_text(epsilon: Fraction) -> str:
-    """ε in full: as a decimal where that is exact, else as a fraction."""
-    decimal = f"{float(epsilon):.12g}"
-    return decimal if Fraction(decimal) == epsilon else str(epsilon)
 
 
 def plural(number: int, noun: str) -> str:

@@ -10,12 +10,12 @@ from pathlib import Path
 from dpparty.crypto import signing
 from dpparty.disk import write_file
 from dpparty.errors import DppartyError, InputError
+from dpparty.privacy.budget import format_epsilon
 from dpparty.service import policy
 from dpparty.service.config import read_config
 from dpparty.service.home import CONFIG, LEDGER, ROOT, ROOT_KEY, STUDIES, TLS, TRUST, Home
 from dpparty.service.ledger import ENDED, Entry, Ledger, State, Transaction
 from dpparty.service.studies import decode_study, encode_study
-from dpparty.service.text import show
 from dpparty.study.files import read_text
 
 _FILES = (ROOT_KEY, ROOT, TLS, TRUST, CONFIG)  # a folder is a home once the last is there
@@ -117,11 +117,13 @@ def confirm(home: Home, spent: Fraction, trusted: list[str]) -> None:
             raise InputError("There is nothing to confirm: no restore has put this home on hold.")
         if spent < ledger.spent():
             raise InputError(
-                f"The ledger already shows ε = {show(ledger.spent())} spent, so the total cannot "
-                f"be {show(spent)}."
+                f"The ledger already shows ε = {format_epsilon(ledger.spent())} spent, "
+                f"so the total cannot be {format_epsilon(spent)}."
             )
         ledger.confirm(spent)
-        ledger.note("(home)", f"ε = {show(spent)} confirmed as spent by {policy.steward()}")
+        ledger.note(
+            "(home)", f"ε = {format_epsilon(spent)} confirmed as spent by {policy.steward()}"
+        )
 
 
 def _read(file: Path) -> dict[str, bytes]:

@@ -5,13 +5,13 @@ import hashlib
 from dpparty.crypto import signing
 from dpparty.crypto.paillier import KEY_BITS
 from dpparty.errors import ProtocolError
+from dpparty.privacy.budget import format_epsilon
 from dpparty.service import policy
 from dpparty.service import wire_pb2 as wire
 from dpparty.service.home import Home
 from dpparty.service.ledger import Entry, State, Transaction
 from dpparty.service.node import TALK_SECONDS, Link, Node
 from dpparty.service.requests import SignedRequest
-from dpparty.service.text import show
 from dpparty.service.trust import Party
 
 _MAX_CHARGES_BYTES = 1 << 25  # over 50,000 releases with one peer
@@ -36,7 +36,9 @@ def adopt(home: Home, ledger: Transaction, peer: Party, proof: wire.Charge, reas
         return
     request = check_proof(home, peer, proof)
     entry = ledger.get(request.id) or policy.record(home, ledger, request)
-    ledger.note(request.id, f"charged ε = {show(request.parameters.epsilon)}, as {peer.name} had")
+    ledger.note(
+        request.id, f"charged ε = {format_epsilon(request.parameters.epsilon)}, as {peer.name} had"
+    )
     if entry.request.encoded == request.encoded:
         ledger.charge(entry, proof, adopted=True)
         lost = f"{home.name} stopped as it began, or has lost its part of it."

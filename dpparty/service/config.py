@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dpparty.errors import InputError
-from dpparty.privacy.budget import parse_epsilon
-from dpparty.service.text import show
+from dpparty.privacy.budget import format_epsilon, parse_epsilon
 from dpparty.study.files import read_toml, suggest
 
 HOME_FORMAT = 1
@@ -82,7 +81,7 @@ def config_text(config: Config | None) -> str:
         return f"# A coordinator's home.\nformat = {HOME_FORMAT}\n"
 
     def line(key: str, value: object, example: str = "") -> str:
-        text = show(value) if isinstance(value, Fraction) else str(value)
+        text = format_epsilon(value) if isinstance(value, Fraction) else str(value)
         return f'# {key} = "{example}"' if value is None else f"{key} = {json.dumps(text)}"
 
     return f"""\

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
 from dpparty.errors import DppartyError, InputError, NotFinished, Refused
-from dpparty.privacy.budget import parse_epsilon
+from dpparty.privacy.budget import format_epsilon, parse_epsilon
 from dpparty.protocol.request import Request
 from dpparty.service import wire_pb2 as wire
 from dpparty.service.calls import Unreachable, calling
@@ -22,7 +22,7 @@ from dpparty.service.ledger import ABANDONED, State
 from dpparty.service.overview import CALL_SECONDS, outcome_of, outcomes
 from dpparty.service.requests import SignedRequest, check_id
 from dpparty.service.studies import STUDY_FILE, choose_study, decode_study
-from dpparty.service.text import printable, show
+from dpparty.service.text import printable
 from dpparty.service.trust import Party, Role
 from dpparty.service.wire_pb2_grpc import ReleasesStub
 
@@ -225,7 +225,7 @@ def _raise_outcome(outcome: wire.Outcome) -> NoReturn:
         raise NotFinished(f"Release {request.id} is not finished: {detail}.")
     cost = "Nothing was spent."
     if outcome.charged:
-        cost = f"Both owners are charged ε = {show(request.parameters.epsilon)}."
+        cost = f"Both owners are charged ε = {format_epsilon(request.parameters.epsilon)}."
     ending = "failed" if outcome.state == State.FAILED else f"was {outcome.state}"
     kind = DppartyError if outcome.state == State.FAILED else Refused
     raise kind(

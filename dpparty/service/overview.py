@@ -7,6 +7,7 @@ from fractions import Fraction
 from typing import Any, TypeVar
 
 from dpparty.errors import DppartyError, InputError, ProtocolError
+from dpparty.privacy.budget import format_epsilon
 from dpparty.service import identity
 from dpparty.service import wire_pb2 as wire
 from dpparty.service.calls import PROTOCOL_VERSION, calling
@@ -14,7 +15,7 @@ from dpparty.service.home import Home
 from dpparty.service.ledger import QUEUED, Entry, State
 from dpparty.service.requests import SignedRequest
 from dpparty.service.studies import difference, digests
-from dpparty.service.text import printable, show, timestamp
+from dpparty.service.text import printable, timestamp
 from dpparty.service.trust import Party
 from dpparty.service.wire_pb2_grpc import ReleasesStub
 
@@ -184,7 +185,7 @@ def budget(home: Home) -> Json:
                 "name": owner.name,
                 "max_epsilon": None,
                 **{key: float(value) for key, value in figures.items()},
-                "exact": {key: show(value) for key, value in figures.items()},
+                "exact": {key: format_epsilon(value) for key, value in figures.items()},
                 "approval": printable(answer.approval),
                 "on_hold": answer.on_hold,
             }
@@ -235,6 +236,6 @@ def outcome_json(home: Home, outcome: wire.Outcome) -> Json:
         "score": request.parameters.score,
         "specializations": request.parameters.specializations,
         "epsilon": float(epsilon),
-        "epsilon_exact": show(epsilon),
+        "epsilon_exact": format_epsilon(epsilon),
         "epsilon_charged": float(epsilon * outcome.charged),
     }

@@ -6,10 +6,10 @@ import time
 from fractions import Fraction
 
 from dpparty.errors import InputError, NotFinished, Refused
+from dpparty.privacy.budget import format_epsilon
 from dpparty.service.home import Home
 from dpparty.service.ledger import QUEUED, Entry, State, Transaction
 from dpparty.service.requests import SignedRequest
-from dpparty.service.text import show
 from dpparty.service.trust import Role
 
 MAX_QUEUED = 100
@@ -29,7 +29,7 @@ def record(home: Home, ledger: Transaction, request: SignedRequest) -> Entry:
     ledger.note(
         request.id,
         f"asked by {home.name_of(request.requester)}: study {request.study!r} with "
-        f"{home.name_of(entry.peer)}, ε = {show(request.parameters.epsilon)}",
+        f"{home.name_of(entry.peer)}, ε = {format_epsilon(request.parameters.epsilon)}",
     )
     return entry
 
@@ -79,9 +79,15 @@ def _objection(home: Home, ledger: Transaction, entry: Entry) -> str | None:
     if distrust := _distrust(home, request):
         return distrust
     if largest is not None and epsilon > largest:
-        return f"{home.name} allows ε = {show(largest)} at most in a release, not {show(epsilon)}."
+        return (
+            f"{home.name} allows ε = {format_epsilon(largest)} at most in a release, "
+            f"not {format_epsilon(epsilon)}."
+        )
     if epsilon > (rest := left(home, ledger)):
-        return f"{home.name} has ε = {show(rest)} left of its budget, less than {show(epsilon)}."
+        return (
+            f"{home.name} has ε = {format_epsilon(rest)} left of its budget, "
+            f"less than {format_epsilon(epsilon)}."
+        )
     if rest.denominator > _MAX_DENOMINATOR and _DECIMALS % epsilon.denominator:
         return f"{home.name} cannot add one more odd fraction to its ledger. Write ε as a decimal."
     if time.time() - entry.asked > MAX_WAIT_DAYS * 86400:

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 
 from dpparty.crypto import signing
 from dpparty.errors import InputError, ProtocolError, Refused
+from dpparty.privacy.budget import format_epsilon
 from dpparty.privacy.mechanism import TwoPartySelector
 from dpparty.protocol.budget import validate
 from dpparty.protocol.topdown import noisy_counts, select
@@ -21,7 +22,6 @@ from dpparty.service.ledger import QUEUED, State, Transaction
 from dpparty.service.node import TALK_SECONDS, Link, Node, Run
 from dpparty.service.requests import SignedRequest
 from dpparty.service.studies import digests
-from dpparty.service.text import show
 from dpparty.service.trust import Party
 from dpparty.study.model import Study
 from dpparty.tables.installed import open_snapshot, probe_table
@@ -162,7 +162,7 @@ def _check(node: Node, request: SignedRequest, theirs: wire.StudyDigests | None)
 def _charge(ledger: Transaction, request: SignedRequest, proof: wire.Charge) -> None:
     entry = ledger.entry(request)
     ledger.charge(entry, proof)
-    ledger.move(entry, State.RUNNING, f"charged ε = {show(request.parameters.epsilon)}")
+    ledger.move(entry, State.RUNNING, f"charged ε = {format_epsilon(request.parameters.epsilon)}")
 
 
 @contextmanager

@@ -55,6 +55,8 @@ def open_rows(origin: Origin, names: Sequence[str], problems: Problems) -> Itera
                 yield rows
     except (OSError, EOFError, zlib.error, pa.ArrowException) as error:
         cause = getattr(error, "strerror", None) or str(error).partition("\n")[0].rstrip(".")
+        if isinstance(data, Path) and data.is_dir() and isinstance(error, pa.ArrowInvalid):
+            cause = "a folder must hold Parquet files alone, all with the same columns"
         raise InputError(f"{origin.name}: cannot read it: {cause}.") from None
 
 

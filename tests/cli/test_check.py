@@ -113,3 +113,16 @@ def test_a_draft_reads_dates_in_the_sources_format(run, tmp_path, form):
 
 def test_no_summary_in_the_list_of_commands_is_cut_short(run):
     assert "...\n" not in run("--help", "")[1].partition("Commands:")[2]
+
+
+def test_json_is_plain_ascii_so_that_any_terminal_keeps_it_valid(run, tmp_path):
+    (tmp_path / "study.toml").write_text(STUDY.replace("East", "Été"))
+    status, out, _ = run("check study.toml t.csv --json", "age,ward,outcome\n5,Été,home\n")
+    assert status == 0 and out.isascii()
+    assert "Été" in str(json.loads(out)["counts"])
+
+
+def test_a_folder_that_is_not_parquet_gets_a_short_message(run):
+    status, _, err = run("check study.toml .", "age,ward,outcome\n")
+    assert status == 2
+    assert "a folder must hold Parquet files alone" in err

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dpparty.errors import NotFinished
-from dpparty.privacy.budget import parse_epsilon
+from dpparty.privacy.budget import format_epsilon, parse_epsilon
 from dpparty.protocol.request import Request
 from dpparty.service import overview, policy, records
 from dpparty.service import wire_pb2 as wire
@@ -21,7 +21,6 @@ from dpparty.service.home import Home
 from dpparty.service.identity import make_root
 from dpparty.service.ledger import State
 from dpparty.service.requests import SignedRequest, new_id
-from dpparty.service.text import show
 from dpparty.service.trust import Role
 
 
@@ -84,7 +83,7 @@ def test_a_restored_ledger_ignores_the_journal_of_the_damaged_one(home, tmp_path
 
 @given(st.fractions(Fraction(1, 10**6), 1000, max_denominator=10**9))
 def test_an_epsilon_is_shown_exactly(epsilon):
-    assert parse_epsilon(show(epsilon)) == epsilon
+    assert parse_epsilon(format_epsilon(epsilon)) == epsilon
 
 
 def test_a_request_that_only_waits_is_repeated_ever_less_often(home):
