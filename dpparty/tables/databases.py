@@ -19,7 +19,8 @@ _FROZEN = own_name("frozen")
 _CAUSES = re.compile(
     r"password authentication failed|no password supplied|no pg_hba.conf entry|connection refused"
     r"|permission denied|does not exist|cannot be found|timeout|could not translate host name"
-    r"|failed to resolve host|read-only transaction|during recovery|no space left|java gateway",
+    r"|failed to resolve host|read-only transaction|during recovery|no space left|java gateway"
+    r"|OutOfMemory",
     re.IGNORECASE,
 )
 
@@ -221,7 +222,7 @@ class Spark(Database):
     def freeze(self, columns: dict[str, str]) -> Expression:
         texts = [f"CAST({_backquoted(name)} AS STRING) AS {key}" for key, name in columns.items()]
         with self._quietly():
-            self._name(_FROZEN, self._table.selectExpr(*texts).localCheckpoint())
+            self._checkpoint(_FROZEN, self._table.selectExpr(*texts))
         return ibis.table(dict.fromkeys(columns, "string"), _FROZEN)
 
     def thaw(self) -> None:
@@ -237,13 +238,19 @@ class Spark(Database):
             return self._session.sql(sql).toArrow()
 
     def _store(self, name: str, sql: str) -> None:
-        # Unlike a cache, a checkpoint that is lost fails, and is never computed from newer rows.
         with self._quietly():
-            self._name(name, self._session.sql(sql).localCheckpoint())
+            self._checkpoint(name, self._session.sql(sql))
 
     def _upload(self, name: str, table: pa.Table) -> None:
         with self._quietly():
             self._name(name, self._session.createDataFrame(table))
+
+    def _checkpoint(self, name: str, frame: Any) -> None:
+        """Unlike a cache, a lost checkpoint fails, and is never computed from newer rows."""
+        from pyspark import StorageLevel
+
+        # Held in memory, a large table leaves none for the queries.
+        self._name(name, frame.localCheckpoint(storageLevel=StorageLevel.DISK_ONLY))
 
     def _name(self, name: str, frame: Any) -> None:
         frame.createOrReplaceTempView(name)
