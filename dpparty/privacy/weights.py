@@ -137,8 +137,9 @@ def _rate(epsilon: Fraction, sensitivity: int) -> Fraction:
 
 def _fit_proposal(spread: Fraction, candidates: int) -> tuple[int, tuple[int, ...], Fraction]:
     """b, the weights w, and the spread of their rounding errors."""
-    precision = _bits_for(2 / spread)
-    if (candidates << (precision + _HALVINGS - 1)).bit_length() <= _SUM_BITS:
+    wanted = _bits_for(2 / spread)
+    precision = min(wanted, _SUM_BITS - (_HALVINGS - 1) - candidates.bit_length())
+    if precision >= wanted - 1:  # one bit short is a far smaller cost than four times the trials
         fine_bits, error = _FINE_BITS, Fraction(1, 2 ** (precision - 1))
     else:
         fine_bits, precision, error = 0, 0, Fraction(0)  # whole powers of two are exact

@@ -26,6 +26,7 @@ WARNING = (
 _MISSING = {"?", "-", ".", "na", "n/a", "#n/a", "nan", "null"}
 _FEW_NUMBERS = 2
 _VALUES_LISTED = 200
+_NUMBERS_READ = 20_000
 
 
 @dataclass
@@ -44,7 +45,7 @@ def draft_study(table: Path, target: str | None, person: str | None) -> str:
             raise InputError(f"{table}: there is no column {name!r}.{suggest(name, names)}")
     if len(names) > limits.MAX_COLUMNS + 2:
         raise InputError(f"{table}: a study has at most {limits.MAX_COLUMNS} predictors.")
-    cells = {name: frame[name].dropna() for name in names if name != person}
+    cells = {name: _thinned(frame[name].dropna()) for name in names if name != person}
     as_classes = {name: _categories(column) for name, column in cells.items()}
     usable = [n for n, g in as_classes.items() if 2 <= g.classes <= limits.MAX_CLASSES]
     target = target or (usable[-1] if usable else None)
@@ -77,6 +78,14 @@ def draft_study(table: Path, target: str | None, person: str | None) -> str:
     return "\n".join(lines) + "\n"
 
 
+def _thinned(cells: pd.Series) -> pd.Series:
+    """Numbers too many to list need only their extremes, and a sample to tell them from IDs."""
+    if len(cells) > _NUMBERS_READ and cells.dtype.kind in "if" and cells.nunique() > _VALUES_LISTED:
+        sample = cells.iloc[:: len(cells) // _NUMBERS_READ]
+        return pd.concat([sample, cells.agg(["min", "max"])], ignore_index=True)
+    return cells
+
+
 def _guess(name: str, cells: pd.Series, categories: _Guess, date_format: str | None) -> _Guess:
     if name.casefold() in COUNT_COLUMNS or not name.isprintable():
         return _Guess(left_out="rename it in a source file")
@@ -100,7 +109,7 @@ def _years(text: pd.Series, date_format: str) -> set[int]:
     """The years of these dates, or none unless every cell is written in that format."""
     form = date_pattern(date_format)
     year = "Y" if "Y" in form.fields else "y"
-    digits = text.str.lower().str.extract(form.pattern)[form.fields.index(year)]
+    digits = text.drop_duplicates().str.lower().str.extract(form.pattern)[form.fields.index(year)]
     days = pd.to_datetime(digits, format=f"%{year}", errors="coerce")
     return set(days.dt.year) if days.notna().all() else set()
 

@@ -126,3 +126,9 @@ def test_a_folder_that_is_not_parquet_gets_a_short_message(run):
     status, _, err = run("check study.toml .", "age,ward,outcome\n")
     assert status == 2
     assert "a folder must hold Parquet files alone" in err
+
+
+def test_a_draft_of_a_long_table_covers_its_rarest_extreme(run, tmp_path):
+    rows = "".join(f"{90_000 if n == 7 else n % 500},{n % 2}\n" for n in range(60_000))
+    assert run("study draft t.csv --out draft.toml", "pay,outcome\n" + rows)[0] == 0
+    assert "range = [0, 90000]" in (tmp_path / "draft.toml").read_text()

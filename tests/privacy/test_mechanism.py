@@ -18,6 +18,7 @@ PLANS = {
     "small ε": plan_draw(Fraction(1, 500), 8, 400),
     "least ε": plan_draw(MIN_DRAW_EPSILON, 1024, MAX_CANDIDATES),
     "huge ε": plan_draw(Fraction(1000), 1, 64),
+    "many candidates": plan_draw(Fraction(1, 25), 1, 100_000),
 }
 
 

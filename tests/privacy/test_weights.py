@@ -46,8 +46,9 @@ def test_the_bound_holds_for_the_exact_law_on_neighbouring_scores(data, epsilon,
     assert worst_ratio(plan, scores, moves) <= exp_below(plan.epsilon)
 
 
-def test_the_bound_holds_at_every_gap_and_is_nearly_reached():
-    plan = plan_draw(Fraction(1, 25), 1, 3)
+@pytest.mark.parametrize("candidates", [3, 100_000])
+def test_the_bound_holds_at_every_gap_and_is_nearly_reached(candidates):
+    plan = plan_draw(Fraction(1, 25), 1, candidates)
     cases = product(range(570), [(1, 0, 0), (0, 1, 0), (1, 0, 1)])
     worst = max(worst_ratio(plan, [0, -gap, -7], moves) for gap, moves in cases)
     assert exp_below(plan.epsilon * Fraction(99, 100)) < worst <= exp_below(plan.epsilon)
