@@ -210,7 +210,7 @@ def test_a_ledger_that_cannot_be_written(make_cluster, who):
         error = cluster.release("x", "--timeout", 1, status=(1, 4)).error
         assert f"{owner.name} has trouble with its ledger" in error
         until(lambda: owner.run("health", status=None).status == 1)
-    assert cluster.spent() == [0, 0]
+        assert cluster.spent() == [0, 0]  # once the lock goes, the release may run
     assert not cluster.draws()
     cluster.release("x")
     until(lambda: owner.run("health", status=None).status == 0)
