@@ -87,15 +87,14 @@ class Machines(ExitStack):
         """Like `docker compose up`, for one service. With `command`, like `exec`."""
         assert service["read_only"] and service["cap_drop"] == ["ALL"]
         environment = dict(word.split("=") for word in dockerfile("ENV").split())
+        scratch = [w for target in service["tmpfs"] for w in ("--perms", "1777", "--tmpfs", target)]
         if image := os.environ.get("DPPARTY_IMAGE_ROOT"):
-            mounts = ["--ro-bind", image, "/"]
+            mounts = ["--ro-bind", image, "/", *scratch]
         else:
             environment["PATH"] = f"{Path(sys.executable).parent}:{environment['PATH']}"
-            mounts = _this_machines_python()
+            mounts = scratch + _this_machines_python()  # the checkout may lie under /tmp
         for name in ("hosts", "resolv.conf"):
             mounts += ["--ro-bind", self.folder / name, f"/etc/{name}"]
-        for target in service["tmpfs"]:
-            mounts += ["--perms", "1777", "--tmpfs", target]
         for volume in service["volumes"]:
             source = volume["source"]
             source = source if volume["type"] == "bind" else self.volume(source, project)
